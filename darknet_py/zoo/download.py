@@ -1,0 +1,79 @@
+"""Downloads into the cache. A file gets its name there only once it has been checked."""
+
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from darknet_py.errors import DownloadError
+
+from .catalogue import Remote
+from .folders import downloads_dir, stored
+
+TIMEOUTS = (5, 60)  # seconds to connect, and to wait for the next bytes
+HEADER_SIZES = (16, 20)  # of a weights file
+
+
+def download(files: Iterable[Remote]) -> None:
+    """Fetches those of `files` that are neither shipped nor cached."""
+    missing = [file for file in files if not stored(file.name)]
+    for index, file in enumerate(missing):
+        try:
+            _from_any_mirror(file)
+        except DownloadError as error:
+            raise DownloadError(f"{error}\n{instructions(missing[index:])}") from None
+
+
+def instructions(files: Iterable[Remote]) -> str:
+    return "\n".join(f"Fetch {file.urls[0]} and save it as {downloads_dir() / file.name}" for file in files)
+
+
+def _from_any_mirror(file: Remote) -> None:
+    if os.environ.get("DARKNET_PY_OFFLINE", "0") not in ("", "0"):
+        raise DownloadError(f"cannot download {file.name}: DARKNET_PY_OFFLINE is set")
+    folder = downloads_dir()
+    faults = []
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+            partial = Path(scratch, file.name)
+            for url in file.urls:
+                fault = _transfer_fault(file, url, partial) or _content_fault(file, partial)
+                if not fault:
+                    partial.replace(folder / file.name)
+                    return
+                faults.append(f"  {url}: {fault}")
+    except OSError as error:
+        raise DownloadError(f"cannot save {file.name} in {folder}: {error.strerror}") from None
+    raise DownloadError("\n".join([f"cannot download {file.name}:", *faults]))
+
+
+def _transfer_fault(file: Remote, url: str, target: Path) -> str | None:
+    import pooch
+    import requests
+    from tqdm import tqdm
+
+    # The delay keeps the bar away from small files and failed connections. Pooch sets the total.
+    with tqdm(desc=file.name, total=1, unit="B", unit_scale=True, delay=0.3, leave=False) as bar:
+        try:
+            pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16, timeout=TIMEOUTS)(url, str(target), None)
+        except requests.HTTPError as error:
+            return str(error).partition(" for url")[0]
+        except (requests.ConnectionError, requests.Timeout):
+            return "no connection"
+        except requests.RequestException:
+            return "the transfer broke off"
+    return None
+
+
+def _content_fault(file: Remote, path: Path) -> str | None:
+    import pooch
+
+    size = path.stat().st_size
+    if file.parameters and size - 4 * file.parameters not in HEADER_SIZES:
+        return f"sent {size:,} bytes, not the {4 * file.parameters:,} and a header that the weights take"
+    if file.checksum:
+        algorithm, expected = file.checksum.split(":")
+        if pooch.file_hash(str(path), algorithm) != expected:
+            return f"sent a file with the wrong {algorithm} checksum"
+    return None

@@ -1,0 +1,90 @@
+"""From what the user named to files on disk. Only a missing cfg or missing weights cause a download."""
+
+import os
+from pathlib import Path
+
+from darknet_py.errors import CfgError, DownloadError, WeightsError
+from darknet_py.formats.cfg import read_cfg
+from darknet_py.graph.lower import lower
+
+from .catalogue import Published, published_models
+from .download import download, instructions
+from .folders import SHIPPED_CFGS, SHIPPED_WEIGHTS, downloads_dir, first_file, stored
+
+SAMPLE_PICTURE = "digits.jpg"
+
+
+def find_cfg(cfg: str | os.PathLike[str]) -> Path:
+    """That file if it exists, else the shipped or published cfg of that name."""
+    path = Path(cfg)
+    if path.exists() and not path.is_dir():
+        return path
+    name = os.fspath(cfg).removesuffix(".cfg")
+    if name != os.path.basename(name):
+        raise CfgError(f"{path}: no such file")
+    if found := first_file(Path(f"{name}.cfg"), SHIPPED_CFGS / f"{name}.cfg"):
+        return found
+    if model := published_models().get(name):
+        return _published_cfg(model)
+    raise CfgError(f"{path}: no such file, and no model of that name (`darknet-py models` lists them)")
+
+
+def find_weights(cfg: Path) -> Path:
+    """The weights of the cfg's name: beside it, shipped, cached, or else downloaded."""
+    beside = cfg.with_suffix(".weights")
+    if found := first_file(beside) or stored(beside.name):
+        return found
+    model = published_models().get(cfg.stem)
+    if not model:
+        raise WeightsError(f"no weights for {cfg}: name a file, or save it as {beside}")
+    if not _has_published_network(cfg, model):
+        raise WeightsError(
+            f"no weights for {cfg}: its network differs from the published {model.name}, "
+            f"so name a file of your own, or save it as {beside}"
+        )
+    return fetch_model(model)
+
+
+def find_names(cfg: Path) -> Path | None:
+    """The .names beside the cfg, else the published model's own if they are on this machine."""
+    if beside := first_file(cfg.with_suffix(".names")):
+        return beside
+    model = published_models().get(cfg.stem)
+    if model and (cfg == stored(model.cfg) or _fits_weights(cfg, model)):
+        return stored(model.names)
+    return None
+
+
+def find_image(path: str) -> str:
+    """The path itself, unless it is the sample picture's bare name and no such file exists."""
+    return str(SHIPPED_WEIGHTS / path) if path == SAMPLE_PICTURE and not os.path.exists(path) else path
+
+
+def fetch_model(model: Published) -> Path:
+    """Downloads whatever the model lacks, and returns its weights."""
+    download([*model.text_files, model.weights])
+    return stored(model.weights.name) or downloads_dir() / model.weights.name
+
+
+def _published_cfg(model: Published) -> Path:
+    if shipped := first_file(SHIPPED_CFGS / model.cfg):
+        return shipped
+    try:
+        download(model.text_files)
+    except DownloadError as error:
+        if stored(model.weights.name):
+            raise
+        raise DownloadError(f"{error}\n{instructions([model.weights])}") from None
+    return downloads_dir() / model.cfg
+
+
+def _fits_weights(cfg: Path, model: Published) -> bool:
+    return lower(read_cfg(cfg)).parameter_count == model.parameters
+
+
+def _has_published_network(cfg: Path, model: Published) -> bool:
+    # The count comes first: it rules out most custom networks without fetching the published cfg.
+    if not _fits_weights(cfg, model):
+        return False
+    published = lower(read_cfg(_published_cfg(model)))
+    return lower(read_cfg(cfg), size=published.size).structure() == published.structure()
