@@ -1,0 +1,77 @@
+"""What a back end is, and which one a device's name means."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from darknet_py.errors import DeviceError, OptionError
+from darknet_py.graph.ops import Graph
+
+Feed = Sequence[Any]  # one image's arrays, in the order of the graph's inputs
+Results = list[NDArray[Any]]  # that image's arrays, in the order of the graph's outputs; the caller owns them
+
+PRECISIONS = ("auto", "fp32", "half")
+
+
+class Program(Protocol):
+    """A compiled graph. It never changes, so any number of threads may run it at once."""
+
+    def run(self, feeds: Iterable[Feed], batch: int | None = None) -> Iterator[Results]:
+        """Yield each feed's results in order, working on at most `batch` at a time, by default what is fastest."""
+
+
+class Backend(Protocol):
+    """One device at one precision. The programs that it compiles share their weights."""
+
+    @property
+    def device(self) -> str: ...
+
+    @property
+    def precision(self) -> str: ...
+
+    @property
+    def description(self) -> str:
+        """The hardware, in words."""
+
+    def compile(self, graph: Graph) -> Program: ...
+
+
+@dataclass(frozen=True)
+class Choice:
+    backend: Backend
+    passed_over: tuple[str, ...] = ()  # why `auto` did not take each faster device
+
+    def __str__(self) -> str:
+        return f"{self.backend.device} ({self.backend.description}, {self.backend.precision})"
+
+
+def choose_backend(device: str, precision: str, threads: int | None) -> Choice:
+    if not re.fullmatch(r"auto|cpu|numpy|cuda(:[0-9]+)?", device):
+        raise OptionError(f"unknown device '{device}': use auto, cpu, numpy, cuda or cuda:N")
+    if precision not in PRECISIONS:
+        raise OptionError(f"unknown precision '{precision}': use auto, fp32 or half")
+    if threads is not None and not 1 <= threads <= 1024:
+        raise OptionError(f"threads must be between 1 and 1024, not {threads}")
+    if device != "auto":
+        return Choice(_open(device, precision, threads))
+    reasons: list[str] = []
+    for candidate in ("cuda", "cpu"):
+        try:
+            return Choice(_open(candidate, precision, threads), tuple(reasons))
+        except DeviceError as error:
+            reasons.append(f"{candidate}: {error}")
+    return Choice(_open("numpy", precision, threads), tuple(reasons))
+
+
+def _open(device: str, precision: str, threads: int | None) -> Backend:
+    """Each back end is imported only when it is asked for."""
+    if device == "numpy":
+        from darknet_py.backends.reference import ReferenceBackend
+
+        return ReferenceBackend()
+    if device == "cpu":
+        raise DeviceError("not built yet")
+    raise DeviceError("not built yet")

@@ -1,0 +1,41 @@
+"""The `darknet-py` program. Results go to stdout and everything else to stderr."""
+
+import warnings
+from importlib import import_module
+from typing import Any
+
+import click
+
+from darknet_py.errors import DarknetError
+
+COMMANDS = (
+    "detect",
+    "classify",
+    "inspect",
+    "models",
+)
+"""Each is the function of that name in the module of that name, which is imported only when it is used."""
+
+
+class Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *where, **more: click.echo(f"Warning: {message}", err=True)
+            try:
+                return super().invoke(ctx)
+            except DarknetError as error:
+                raise click.ClickException(str(error)) from error
+            except MemoryError as error:
+                raise click.ClickException(f"out of memory: {error}") from error
+
+
+@click.group(cls=Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="darknet-py")
+def main() -> None:
+    """Run Darknet's .cfg and .weights files on the CPU or an NVIDIA GPU."""

@@ -1,0 +1,1 @@
+"""Darknet's files, to and from plain values."""

@@ -1,0 +1,67 @@
+"""Reading the text formats: class names, .data files and word trees."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from darknet_py import limits
+from darknet_py.errors import DarknetError, NamesError
+from darknet_py.files import PathLike
+
+
+def read_lines(path: PathLike, error: type[DarknetError] = NamesError) -> list[str]:
+    """A UTF-8 file's lines, stripped. Blank lines count, as in Darknet, except at the end."""
+    try:
+        with Path(path).open(encoding="utf-8-sig") as file:
+            text = file.read(limits.TEXT_BYTES + 1)
+    except OSError as cause:
+        raise error(f"{path}: {cause.strerror}") from cause
+    except UnicodeDecodeError as cause:
+        raise error(f"{path}: not UTF-8 text (byte {cause.start}); save it as UTF-8") from cause
+    if len(text) > limits.TEXT_BYTES:
+        raise error(f"{path}: larger than the limit of {limits.TEXT_BYTES >> 20} MiB")
+    if "\0" in text:
+        raise error(f"{path}: not UTF-8 text; save it as UTF-8")
+    return [line.strip() for line in text.rstrip().split("\n")] if text.strip() else []
+
+
+def locate(name: str, mentioned_in: Path) -> Path:
+    """A path written in a file: from the working directory, as Darknet has it, else from beside that file."""
+    path = Path(name.replace("\\", "/"))
+    beside = mentioned_in.parent / path
+    return beside if beside.exists() and not path.exists() else path
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A .data file: `key = value` lines that mostly name other files."""
+
+    path: Path
+    values: dict[str, str]
+
+    def file(self, *keys: str) -> Path:
+        """The file named by the first of `keys` that is present."""
+        for key in keys:
+            if key in self.values:
+                return locate(self.values[key], self.path)
+        raise NamesError(f"{self.path}: has no line '{keys[0]} = ...'")
+
+
+def read_data(path: PathLike) -> DataFile:
+    values: dict[str, str] = {}
+    for line in read_lines(path):
+        key, _, value = re.split(r"(?:^|\s)[#;]", line)[0].partition("=")
+        if value := value.strip(" \t,\"'"):
+            values.setdefault(key.strip().lower(), value)
+    return DataFile(Path(path), values)
+
+
+def read_tree(path: PathLike) -> tuple[int, ...]:
+    """Each class's parent in a word tree, or -1 for a root."""
+    parents: list[int] = []
+    for index, line in enumerate(read_lines(path)):
+        match = re.fullmatch(r".*\s(-?\d{1,9})", line)
+        if not match or not -1 <= int(match[1]) < index:
+            raise NamesError(f"{path}:{index + 1}: expected 'name parent', with parents listed before their children")
+        parents.append(int(match[1]))
+    return tuple(parents)

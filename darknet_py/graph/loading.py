@@ -1,0 +1,84 @@
+"""Matching a weights file to a cfg, and saying why when it does not match."""
+
+from contextlib import closing
+from itertools import accumulate
+
+from darknet_py.files import PathLike
+from darknet_py.formats.cfg import Cfg
+from darknet_py.formats.weights import WeightsFile
+from darknet_py.graph.lower import lower
+from darknet_py.graph.model import Model
+from darknet_py.graph.parameters import LoadedParameters, Parameters
+
+
+def load_model(outline: Model, path: PathLike, allow_extra_weights: bool = False) -> tuple[Model, LoadedParameters]:
+    """Fill in the weights of a model that was lowered without any."""
+    cfg, size = outline.cfg, outline.size
+    with closing(WeightsFile(path)) as file:
+        batchnorm_has_bias = file.fit(outline.parameter_count) or not _fits_without_batchnorm_bias(file, cfg, size)
+        if batchnorm_has_bias:
+            _check_length(file, outline, allow_extra_weights)
+        parameters = LoadedParameters(file, batchnorm_has_bias)
+        model = lower(cfg, size, parameters)
+        parameters.detach()
+    return model, parameters
+
+
+def _fits_without_batchnorm_bias(file: WeightsFile, cfg: Cfg, size: tuple[int, int]) -> bool:
+    if not any(section.name == "batchnorm" for section in cfg.layers):
+        return False
+    return file.fit(lower(cfg, size, Parameters(batchnorm_has_bias=False)).parameter_count)
+
+
+def _check_length(file: WeightsFile, model: Model, allow_extra_weights: bool) -> None:
+    needed = file.header_size + 4 * model.parameter_count
+    if file.size == needed:
+        return
+    if other := file.other_format():
+        raise file.error(f"this is {other}")
+    if file.size < needed or not allow_extra_weights:
+        cause = _likely_cause(model, file.size - needed) if file.size else "The file is empty"
+        raise file.error(f"has {file.size:,} bytes, but {model.cfg.path} needs {needed:,}. {cause}")
+
+
+def _likely_cause(model: Model, excess_bytes: int) -> str:
+    if advice := _other_class_count(model, excess_bytes):
+        return advice
+    if any(layer.kind in ("connected", "local") for layer in model.layers):
+        other = "another cfg or input size"
+    else:
+        other = "another cfg"
+    if excess_bytes > 0:
+        return (
+            f"It was probably trained with {other}. To load only its first layers, pass --allow-extra-weights "
+            "(allow_extra_weights=True)"
+        )
+    ends = list(accumulate(4 * layer.parameter_count for layer in model.layers))
+    if (held := ends[-1] + excess_bytes) in ends:
+        return (
+            f"It ends after layer {ends.index(held)}, like the backbone files that training starts from "
+            "(such as yolov4.conv.137): use the weights that training wrote"
+        )
+    return f"It was cut short, as by a broken download, or trained with {other}"
+
+
+def _other_class_count(model: Model, excess_bytes: int) -> str | None:
+    """The change of `classes`, if there is one, that would make the cfg fit the file."""
+    if not model.heads or any(model.layers[head.layer - 1].kind != "convolutional" for head in model.heads):
+        return None
+    bytes_per_class = sum(
+        4 * head.anchors * model.layers[head.layer - 1].parameter_count // head.source.shape.channels
+        for head in model.heads
+    )
+    if not bytes_per_class or excess_bytes % bytes_per_class:
+        return None
+    change = excess_bytes // bytes_per_class
+    classes = model.heads[0].classes + change
+    if classes < 1:
+        return None
+    filters = dict.fromkeys(str(head.source.shape.channels + change * head.anchors) for head in model.heads)
+    return (
+        f"It fits {classes} {'class' if classes == 1 else 'classes'}: set classes={classes} in each "
+        f"[{model.layers[model.heads[0].layer].kind}] section, and filters={' or '.join(filters)} in the "
+        "[convolutional] before each"
+    )

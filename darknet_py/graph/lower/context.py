@@ -1,0 +1,90 @@
+"""What a section's lowering function can see: the layers before it, and the weights not yet taken."""
+
+import math
+from dataclasses import dataclass, field
+
+from darknet_py import limits
+from darknet_py.errors import CfgError
+from darknet_py.formats.cfg import Cfg, Section
+from darknet_py.graph.filters import BLOCK, Filters, FilterShape, Floats
+from darknet_py.graph.model import Head, Layer, State
+from darknet_py.graph.ops import Node, Shape
+from darknet_py.graph.parameters import Parameters
+
+
+class SizeMismatch(CfgError):
+    """Layers disagree in height or width, which another input size may cure."""
+
+
+@dataclass(frozen=True)
+class Learned:
+    """A convolution's weights. Its output is `total · scale + shift`, with batch norm folded into those two."""
+
+    filters: Filters
+    scale: Floats | None
+    shift: Floats
+
+
+@dataclass
+class Context:
+    cfg: Cfg
+    input: Node
+    parameters: Parameters
+    position: int = 0
+    layers: list[Layer] = field(default_factory=list)
+    heads: list[Head] = field(default_factory=list)
+    states: list[State] = field(default_factory=list)
+    learned: dict[int, Learned] = field(default_factory=dict)  # by layer, for share_index
+
+    @property
+    def index(self) -> int:
+        return len(self.layers)
+
+    @property
+    def previous(self) -> Node:
+        return self.layers[-1].output if self.layers else self.input
+
+    def absolute(self, section: Section, key: str, reference: int) -> int:
+        index = reference + self.index if reference < 0 else reference
+        if not 0 <= index < self.index:
+            raise section.error(f"{key}={reference} is out of range: this is layer {self.index}", key)
+        return index
+
+    def sources(self, section: Section, key: str) -> list[Node]:
+        """The outputs of the layers that a list names."""
+        references = section.integers(key)
+        if len(references) > limits.SOURCES:
+            raise section.error(f"reads more layers than the limit of {limits.SOURCES}", key)
+        sources = [self.layers[self.absolute(section, key, reference)].output for reference in references]
+        darknets = section.darknet_integers(key)
+        if darknets != references and all(-self.index <= reference < self.index for reference in darknets):
+            sizes = {self.layers[reference].output.shape[:2] for reference in darknets}
+            if len(sizes) == 1:  # otherwise Darknet stops, and cannot have trained its reading
+                raise section.ambiguous(key, references, darknets)
+        return sources
+
+    def source(self, section: Section) -> Node:
+        return self.layers[self.absolute(section, "from", section.integer("from", low=-limits.TENSOR_VALUES))].output
+
+    def check_shape(self, section: Section, shape: Shape) -> Shape:
+        if min(shape) < 1:
+            raise SizeMismatch(section.error(f"has no output for its input of {self.previous.shape}"))
+        if shape.size > limits.TENSOR_VALUES or shape.channels > limits.CHANNELS:
+            raise section.error(
+                f"needs a tensor of {shape}; the limit is {limits.TENSOR_VALUES:,} values "
+                f"and {limits.CHANNELS:,} channels"
+            )
+        return shape
+
+    def take(self, count: int) -> Floats:
+        self.position += count
+        return self.parameters.vector(self.position - count, count)
+
+    def take_filters(
+        self, section: Section, shape: FilterShape, transposed: bool = False, binary: bool = False
+    ) -> Filters:
+        count = math.prod(shape)
+        if max(count, BLOCK * count // shape[0]) > limits.TENSOR_VALUES:
+            raise section.error(f"has more weights than the limit of {limits.TENSOR_VALUES:,} for one layer")
+        self.position += count
+        return self.parameters.filters(self.position - count, shape, transposed, binary)

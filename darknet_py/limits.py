@@ -1,0 +1,12 @@
+"""The largest input accepted. Anything larger is refused before memory is set aside for it."""
+
+CFG_BYTES = 2 << 20
+TEXT_BYTES = 256 << 20  # names, .data files, trees, lists and labels
+LAYERS = 2000
+SOURCES = 64  # layers that one route or shortcut reads
+ANCHORS = 1024
+CHANNELS = 1 << 20
+WINDOW = 255  # a convolution's or pool's size, stride, padding and dilation
+TENSOR_VALUES = 1 << 30  # one layer's output or weights: 4 GiB
+NETWORK_VALUES = 1 << 33  # all layers' outputs together: 32 GiB
+IMAGE_PIXELS = 170_000_000

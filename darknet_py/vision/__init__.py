@@ -1,0 +1,1 @@
+"""Pictures in, boxes out: loading, resizing, candidate selection, NMS and drawing."""
