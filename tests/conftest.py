@@ -10,9 +10,10 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """Keep compiled kernels and downloads out of the user's cache."""
+    """Keep compiled kernels and downloads out of the user's cache, and tests away from the published files."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DARKNET_PY_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("DARKNET_PY_OFFLINE", "1")
         yield
 
 

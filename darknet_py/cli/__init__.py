@@ -13,6 +13,7 @@ COMMANDS = (
     "classify",
     "inspect",
     "models",
+    "export",
 )
 """Each is the function of that name in the module of that name, which is imported only when it is used."""
 

@@ -79,10 +79,14 @@ class Model:
         )
         return graph.rewritten(lambda old, new: image if old is self.input else new)
 
-    def structure(self) -> str:
-        """A digest that is equal for two cfgs that compute the same thing from the same weights."""
-        nodes = in_order([head.table() for head in self.heads] or self.outputs)
+    def structure(self, layers_only: bool = False) -> str:
+        """A digest that is equal for two cfgs that compute the same thing from the same weights.
+
+        `layers_only` leaves out how pictures are fitted and how boxes are decoded and suppressed.
+        """
+        nodes = in_order(self.outputs if layers_only or not self.heads else [head.table() for head in self.heads])
         number = {node: index for index, node in enumerate(nodes)}
         listing = [(node.op, node.shape, node.layer, [number[source] for source in node.inputs]) for node in nodes]
-        settings = self.letterbox, [head.nms_beta for head in self.heads[-1:]], self.parameter_count
-        return hashlib.sha256(repr((listing, settings)).encode()).hexdigest()
+        settings = self.letterbox, [head.nms_beta for head in self.heads[-1:]]
+        facts = listing, self.parameter_count, None if layers_only else settings
+        return hashlib.sha256(repr(facts).encode()).hexdigest()

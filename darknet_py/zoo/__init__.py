@@ -1,5 +1,5 @@
 """Models by name: the shipped cfgs, the sample, and the published weights."""
 
-from .lookup import find_cfg, find_image, find_names, find_weights
+from darknet_py.zoo.lookup import find_cfg, find_image, find_names, find_weights
 
 __all__ = ["find_cfg", "find_image", "find_names", "find_weights"]

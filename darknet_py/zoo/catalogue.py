@@ -4,7 +4,7 @@ import json
 from functools import cache
 from typing import Any, NamedTuple
 
-from .folders import SHIPPED_WEIGHTS
+from darknet_py.zoo.folders import SHIPPED_WEIGHTS
 
 
 class Remote(NamedTuple):

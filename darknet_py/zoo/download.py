@@ -1,14 +1,13 @@
 """Downloads into the cache. A file gets its name there only once it has been checked."""
 
 import os
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
 from darknet_py.errors import DownloadError
-
-from .catalogue import Remote
-from .folders import downloads_dir, stored
+from darknet_py.files import replacing
+from darknet_py.zoo.catalogue import Remote
+from darknet_py.zoo.folders import downloads_dir, stored
 
 TIMEOUTS = (5, 60)  # seconds to connect, and to wait for the next bytes
 HEADER_SIZES = (16, 20)  # of a weights file
@@ -31,21 +30,14 @@ def instructions(files: Iterable[Remote]) -> str:
 def _from_any_mirror(file: Remote) -> None:
     if os.environ.get("DARKNET_PY_OFFLINE", "0") not in ("", "0"):
         raise DownloadError(f"cannot download {file.name}: DARKNET_PY_OFFLINE is set")
-    folder = downloads_dir()
     faults = []
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
-            partial = Path(scratch, file.name)
-            for url in file.urls:
-                fault = _transfer_fault(file, url, partial) or _content_fault(file, partial)
-                if not fault:
-                    partial.replace(folder / file.name)
-                    return
-                faults.append(f"  {url}: {fault}")
-    except OSError as error:
-        raise DownloadError(f"cannot save {file.name} in {folder}: {error.strerror}") from None
-    raise DownloadError("\n".join([f"cannot download {file.name}:", *faults]))
+    with replacing(downloads_dir() / file.name) as draft:
+        for url in file.urls:
+            fault = _transfer_fault(file, url, draft) or _content_fault(file, draft)
+            if not fault:
+                return
+            faults.append(f"  {url}: {fault}")
+        raise DownloadError("\n".join([f"cannot download {file.name}:", *faults]))
 
 
 def _transfer_fault(file: Remote, url: str, target: Path) -> str | None:

@@ -4,23 +4,24 @@ import os
 from pathlib import Path
 
 from darknet_py.errors import CfgError, DownloadError, WeightsError
+from darknet_py.files import PathLike
 from darknet_py.formats.cfg import read_cfg
 from darknet_py.graph.lower import lower
-
-from .catalogue import Published, published_models
-from .download import download, instructions
-from .folders import SHIPPED_CFGS, SHIPPED_WEIGHTS, downloads_dir, first_file, stored
+from darknet_py.graph.model import Model
+from darknet_py.zoo.catalogue import Published, published_models
+from darknet_py.zoo.download import download, instructions
+from darknet_py.zoo.folders import SHIPPED_CFGS, SHIPPED_WEIGHTS, downloads_dir, first_file, stored
 
 SAMPLE_PICTURE = "digits.jpg"
 
 
-def find_cfg(cfg: str | os.PathLike[str]) -> Path:
+def find_cfg(cfg: PathLike) -> Path:
     """That file if it exists, else the shipped or published cfg of that name."""
     path = Path(cfg)
     if path.exists() and not path.is_dir():
         return path
     name = os.fspath(cfg).removesuffix(".cfg")
-    if name != os.path.basename(name):
+    if name != Path(name).name:
         raise CfgError(f"{path}: no such file")
     if found := first_file(Path(f"{name}.cfg"), SHIPPED_CFGS / f"{name}.cfg"):
         return found
@@ -57,7 +58,7 @@ def find_names(cfg: Path) -> Path | None:
 
 def find_image(path: str) -> str:
     """The path itself, unless it is the sample picture's bare name and no such file exists."""
-    return str(SHIPPED_WEIGHTS / path) if path == SAMPLE_PICTURE and not os.path.exists(path) else path
+    return str(SHIPPED_WEIGHTS / path) if path == SAMPLE_PICTURE and not Path(path).exists() else path
 
 
 def fetch_model(model: Published) -> Path:
@@ -87,4 +88,11 @@ def _has_published_network(cfg: Path, model: Published) -> bool:
     if not _fits_weights(cfg, model):
         return False
     published = lower(read_cfg(_published_cfg(model)))
-    return lower(read_cfg(cfg), size=published.size).structure() == published.structure()
+    height, width, _ = published.input.shape
+    return _as_trained(lower(read_cfg(cfg), (width, height))) == _as_trained(published)
+
+
+def _as_trained(model: Model) -> tuple[str, list[list[float]]]:
+    """The layers and anchors. Masks, NMS and letterboxing are left out, as published cfgs of one model vary in them."""
+    anchors = [model.cfg.layers[head.layer].numbers("anchors") for head in model.heads]
+    return model.structure(layers_only=True), anchors
