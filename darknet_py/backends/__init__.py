@@ -73,5 +73,7 @@ def _open(device: str, precision: str, threads: int | None) -> Backend:
 
         return ReferenceBackend()
     if device == "cpu":
-        raise DeviceError("not built yet")
+        from darknet_py.backends.cpu import CpuBackend
+
+        return CpuBackend(precision, threads)
     raise DeviceError("not built yet")

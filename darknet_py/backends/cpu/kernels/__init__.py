@@ -1,0 +1,99 @@
+"""Kernels, written in Python and compiled for the host.
+
+A kernel is a frozen dataclass whose fields are all that its code depends on, so its `repr` is its key in the cache.
+It splits its work into tasks that any thread may run, in any order.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from darknet_py.backends.cpu.builder import BYTE, FLOAT, INT, POINTER, Builder, Pointer, Value
+from darknet_py.backends.cpu.target import Target
+from darknet_py.backends.cpu.tensors import Layout, Tensor
+
+TASK_CYCLES = 6000  # enough work to dwarf the cost of taking a task
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a kernel is called with."""
+
+    output: Tensor
+    inputs: list[Tensor]
+    extras: list[Pointer]  # such as weights
+    scratch: dict[str, Pointer]  # this thread's own, kept from one task to the next
+    task: Value
+    previous_task: Value  # the last that this thread ran for this step, or -1
+
+
+@dataclass(frozen=True)
+class Kernel:
+    target: Target
+    output: Layout
+    inputs: tuple[Layout, ...]
+
+    extra_count: ClassVar[int] = 0
+
+    @property
+    def tasks(self) -> int:
+        return 1
+
+    @property
+    def scratch(self) -> dict[str, int]:
+        """How many floats each named piece of scratch memory holds."""
+        return {}
+
+    @property
+    def scratch_size(self) -> int:
+        return sum(map(whole_lines, self.scratch.values()))
+
+    def write(self, k: Builder, call: Call) -> None:
+        raise NotImplementedError
+
+    def source(self, name: str) -> str:
+        """The LLVM IR of `void name(void **arrays, float *scratch, int64 task, int64 previous_task)`."""
+        k = Builder(name, self.target, [POINTER, POINTER, INT, INT])
+        table, scratch, task, previous_task = k.parameters
+        layouts = self.output, *self.inputs
+        addresses = [table.of(POINTER)[index].raw for index in range(len(layouts) + self.extra_count)]
+        output, *inputs = (
+            Tensor(Pointer(k, addresses[index], BYTE if layout.dtype == "uint8" else FLOAT, steady=index > 0), layout)
+            for index, layout in enumerate(layouts)
+        )
+        extras = [Pointer(k, address, steady=True) for address in addresses[len(layouts) :]]
+        pieces = {}
+        for piece, size in self.scratch.items():
+            pieces[piece], scratch = scratch, scratch + whole_lines(size)
+        self.write(k, Call(output, inputs, extras, pieces, task, previous_task))
+        return k.finish()
+
+
+@dataclass(frozen=True)
+class RowKernel(Kernel):
+    """A kernel whose tasks are bands of the output's rows."""
+
+    @property
+    def cycles_per_vector(self) -> float:
+        return 4
+
+    @property
+    def tasks(self) -> int:
+        height, width, channels = self.output.shape
+        cycles = height * width * math.ceil(channels / self.target.lanes) * self.cycles_per_vector
+        return max(1, min(height, int(cycles / TASK_CYCLES)))
+
+    def rows(self, k: Builder, call: Call) -> Iterator[Value]:
+        return k.loop(*share(call.task, self.tasks, self.output.shape.height))
+
+
+def share(part: Value, parts: int, total: int) -> tuple[Value, Value]:
+    """The start and stop of one of `parts` nearly equal parts of `total`."""
+    return part * total // parts, (part + 1) * total // parts
+
+
+def whole_lines(floats: int) -> int:
+    return math.ceil(floats / 16) * 16

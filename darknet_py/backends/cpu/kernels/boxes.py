@@ -1,0 +1,102 @@
+"""Selecting candidates and suppressing overlaps. Both write a table: a count of rows, then the rows."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from darknet_py.backends.cpu.builder import INT, Builder, Pointer, Value, Variable
+from darknet_py.backends.cpu.kernels import Call, Kernel
+from darknet_py.backends.cpu.tensors import TABLE_HEADER, Tensor, trace
+from darknet_py.graph.formula import Formula
+from darknet_py.graph.ops import BOX_COLUMNS, BOX_PAIR, Decoding, Select
+
+
+def _row(table: Tensor, index: Value) -> Pointer:
+    return table.at(0, index, TABLE_HEADER)
+
+
+@dataclass(frozen=True)
+class SelectKernel(Kernel):
+    op: Select
+
+    def write(self, k: Builder, call: Call) -> None:
+        threshold, count = trace(k, self.op.threshold, call.inputs), Variable(k.value(0))
+        for head in self.op.heads:
+            for y in k.loop(0, head.height):
+                for x in k.loop(0, head.width):
+                    with k.when(trace(k, head.gate, call.inputs, y=y, x=x) > threshold):
+                        self._decode(k, call, head, y, x, threshold, _row(call.output, count.value))
+                        count.value += 1
+        call.output.start.of(INT)[0] = count.value
+
+    def _decode(
+        self, k: Builder, call: Call, head: Decoding, y: Value, x: Value, threshold: Value, row: Pointer
+    ) -> None:
+        for column, formula in enumerate(head.box):
+            row[column] = trace(k, formula, call.inputs, y=y, x=x)
+        for c, lanes in k.vectors(self.output.shape.channels - BOX_COLUMNS):
+            score = trace(k, head.score, call.inputs, lanes, y=y, x=x, c=c)
+            (row + BOX_COLUMNS + c).store(k.where(score > threshold, score, 0))
+
+
+@dataclass(frozen=True)
+class SuppressKernel(Kernel):
+    """For each class, one sweep both drops what the best box covers and finds the next best, so nothing is sorted."""
+
+    tests: tuple[Formula, ...]
+
+    @property
+    def scratch(self) -> dict[str, int]:
+        return {"waiting": 2 * self.output.shape.width}
+
+    def write(self, k: Builder, call: Call) -> None:
+        source, table, waiting = call.inputs[0], call.output, call.scratch["waiting"].of(INT)
+        count, columns = source.start.of(INT)[0], self.output.shape.channels
+        table.start.of(INT)[0] = count
+        for index in k.loop(0, count):
+            for c, lanes in k.vectors(columns):
+                (_row(table, index) + c).store((_row(source, index) + c).load(lanes))
+        for column in k.loop(BOX_COLUMNS, columns):
+            queue = _Queue(k, waiting)
+            for index in k.loop(0, count):
+                score = _row(table, index)[column]
+                with k.when(score > 0):
+                    queue.add(index, score)
+            with k.repeat_while(queue.has_several):
+                best, length = queue.restart()
+                for place in k.loop(0, length):
+                    index = waiting[place]
+                    with k.when(index.differs(best)):
+                        row = _row(table, index)
+                        self._suppress(k, call, _row(table, best), row, column)
+                        with k.when(row[column] > 0):
+                            queue.add(index, row[column])
+
+    def _suppress(self, k: Builder, call: Call, better: Pointer, row: Pointer, column: Value) -> None:
+        pair = dict(zip(BOX_PAIR, (box[index] for box in (better, row) for index in range(4)), strict=True))
+        with ExitStack() as nested:
+            for test in self.tests:
+                nested.enter_context(k.when(trace(k, test, call.inputs, 1, **pair)))
+            row[column] = 0
+
+
+class _Queue:
+    """The rows that still have a score, and the first of the best among them."""
+
+    def __init__(self, k: Builder, rows: Pointer) -> None:
+        self.k, self.rows = k, rows
+        self.length, self.best, self.best_score = Variable(k.value(0)), Variable(k.value(0)), Variable(k.value(0.0))
+
+    def has_several(self) -> Value:
+        return self.length.value > 1
+
+    def add(self, index: Value, score: Value) -> None:
+        self.rows[self.length.value] = index
+        self.length.value += 1
+        with self.k.when(score > self.best_score.value):
+            self.best.value, self.best_score.value = index, score
+
+    def restart(self) -> tuple[Value, Value]:
+        """Empty the queue, so that it can be refilled in place. Return its best row and its length."""
+        best, length = self.best.value, self.length.value
+        self.length.value, self.best_score.value = self.k.value(0), self.k.value(0.0)
+        return best, length

@@ -1,0 +1,83 @@
+"""Choosing the kernel for each node, and preparing the arrays that it needs besides its tensors."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from darknet_py.backends.cpu.costs import choose_tiling
+from darknet_py.backends.cpu.kernels import Kernel
+from darknet_py.backends.cpu.kernels.boxes import SelectKernel, SuppressKernel
+from darknet_py.backends.cpu.kernels.convolution import ConvolutionKernel
+from darknet_py.backends.cpu.kernels.elementwise import COMBINERS, MapKernel, ReduceKernel
+from darknet_py.backends.cpu.kernels.window import WindowKernel
+from darknet_py.backends.cpu.target import Target
+from darknet_py.backends.cpu.tensors import Layout
+from darknet_py.backends.cpu.tiling import Problem
+from darknet_py.backends.cpu.weights import groups_to_merge, merge_groups, pack
+from darknet_py.graph import ops
+from darknet_py.graph.filters import Floats
+from darknet_py.graph.ops import Node, Window
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Step:
+    node: Node
+    kernel: Kernel
+    extras: tuple[Floats, ...] = ()
+    keeps: object = None  # what must outlive the step for other programs to share its weights
+
+
+class StepMaker:
+    def __init__(self, target: Target, threads: int, half: bool) -> None:
+        self.target, self.threads, self.half = target, threads, half
+        self._derived: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+
+    def make(self, node: Node, output: Layout, inputs: tuple[Layout, ...], source_has_slack: bool) -> Step:
+        common = self.target, output, inputs
+        match op := node.op:
+            case ops.Map():
+                return Step(node, MapKernel(*common, op.formula))
+            case ops.Reduce():
+                return Step(node, ReduceKernel(*common, op.kind))
+            case ops.Select():
+                return Step(node, SelectKernel(*common, op))
+            case ops.Suppress():
+                return Step(node, SuppressKernel(*common, op.tests))
+            case ops.Pool():
+                blank = np.full(self.target.lanes, COMBINERS[op.kind][1], np.float32)
+                return Step(node, WindowKernel(*common, op.kind, False, op.window, op.epilogue), (blank, blank))
+            case ops.Convolution() if op.groups == output.shape.channels == inputs[0].shape.channels:
+                zeros = np.zeros(self.target.lanes, np.float32)
+                return Step(
+                    node, WindowKernel(*common, "sum", True, op.window, op.epilogue), (zeros, op.filters.blocks)
+                )
+            case ops.Convolution():
+                return self._convolution(node, op, output, inputs, source_has_slack)
+        raise TypeError(f"{type(op).__name__} is not computed")
+
+    def _convolution(
+        self, node: Node, op: ops.Convolution, output: Layout, inputs: tuple[Layout, ...], source_has_slack: bool
+    ) -> Step:
+        merged = groups_to_merge(op.filters.count, op.groups)
+        filters = self._shared(op.filters, lambda: merge_groups(op.filters, op.groups)) if merged > 1 else op.filters
+        in_place = source_has_slack and op.window == Window((1, 1)) and inputs[0].shape[:2] == output.shape[:2]
+        problem = Problem(output.shape, op.window, filters.shape[1], filters.count // op.groups * merged, in_place)
+        tiling = choose_tiling(problem, self.target, self.threads, self.half)
+        kernel = ConvolutionKernel(self.target, output, inputs, tiling, op.epilogue)
+        zeros = np.zeros(problem.channels, np.float32)
+        if not tiling.packs_filters:
+            return Step(node, kernel, (zeros, filters.blocks, zeros), filters)
+        form = filters, tiling.schemes, tiling.int16, tiling.panel_width, tiling.chunk
+        packed = self._shared(form, lambda: pack(filters, tiling))
+        return Step(node, kernel, (zeros, packed.words, packed.scales), (filters, packed))
+
+    def _shared(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Derived weights are made once, and kept for as long as any program uses them."""
+        if (derived := self._derived.get(key)) is None:
+            derived = self._derived[key] = make()
+        return derived

@@ -1,0 +1,56 @@
+"""The processor that kernels are compiled for. Vector width and tile sizes follow from it."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import cache
+
+from darknet_py.errors import DeviceError
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    triple: str
+    cpu: str
+    features: str
+    lanes: int  # floats in a vector
+    registers: int
+    dot16: str | None = None  # the intrinsic that multiplies int16 pairs and adds each pair's products
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+
+def describe(triple: str, cpu: str, features: set[str]) -> Target:
+    listed = ",".join(f"+{feature}" for feature in sorted(features))
+    if triple.startswith(("aarch64", "arm64")):
+        return Target("NEON", triple, cpu, listed, lanes=4, registers=32)
+    if not triple.startswith("x86_64"):
+        raise DeviceError(f"there are no compiled kernels for {triple}")
+    if {"avx512f", "avx512bw", "avx512dq", "avx512vl"} <= features:
+        return Target("AVX-512", triple, cpu, listed, lanes=16, registers=32, dot16="llvm.x86.avx512.pmaddw.d.512")
+    if {"avx2", "fma"} <= features:
+        return Target("AVX2", triple, cpu, listed, lanes=8, registers=16, dot16="llvm.x86.avx2.pmadd.wd")
+    return Target("SSE2", triple, cpu, listed, lanes=4, registers=16)
+
+
+def host_target() -> Target:
+    """This machine, or less of it if DARKNET_PY_CPU is `avx2` or `baseline`."""
+    return _host_target(os.environ.get("DARKNET_PY_CPU", "").lower())
+
+
+@cache
+def _host_target(limit: str) -> Target:
+    import llvmlite.binding as llvm
+
+    triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
+    listed = llvm.get_host_cpu_features()
+    features = {feature for feature, present in listed.items() if present}
+    if limit not in ("", "avx2", "baseline"):
+        raise DeviceError(f"DARKNET_PY_CPU must be avx2 or baseline, not '{limit}'")
+    if limit and triple.startswith("x86_64"):
+        return describe(triple, "x86-64", features & {"avx", "avx2", "fma", "bmi2"} if limit == "avx2" else set())
+    target = describe(triple, cpu, features)
+    # A virtual machine may hide instructions that the processor's name implies.
+    return replace(target, features=listed.flatten())
