@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,14 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from darknet_py.errors import ImageError
+from darknet_py.extras import needing
 from darknet_py.graph.filters import Floats
 from darknet_py.vision.image import ImageLike, load_image
 from darknet_py.vision.nms import Candidates
 
 if TYPE_CHECKING:
+    import pandas
+    import supervision
     from PIL import Image
 
 FARTHEST = 1e9  # pixels; keeps a diverged model's boxes finite, and so valid in JSON
+NOTEBOOK_SIZE = (1024, 1024)  # a notebook stores every picture that it shows
 
 
 class Detection(NamedTuple):
@@ -86,6 +91,28 @@ class Detections:
     def to_json(self) -> str:
         return json.dumps(self.to_dict())
 
+    def to_pandas(self) -> pandas.DataFrame:
+        """A frame with the columns class_id, class_name, confidence, left, top, right and bottom."""
+        with needing("to_pandas", "pandas"):
+            import pandas
+
+        sides = dict(zip(("left", "top", "right", "bottom"), self.xyxy.T, strict=True))
+        return pandas.DataFrame(
+            {"class_id": self.class_id, "class_name": self.class_name, "confidence": self.confidence, **sides}
+        )
+
+    def to_supervision(self) -> supervision.Detections:
+        """A copy for supervision's annotators, zones and trackers, with the names in `data["class_name"]`."""
+        with needing("to_supervision", "supervision"):
+            import supervision
+
+        return supervision.Detections(
+            xyxy=self.xyxy.copy(),
+            confidence=self.confidence.copy(),
+            class_id=self.class_id.copy(),
+            data={"class_name": self.class_name.copy()},
+        )
+
     def draw(self, image: ImageLike | None = None, *, bgr: bool = False) -> Image.Image:
         """A copy of the picture, by default the one that was searched, with boxes and captions."""
         from darknet_py.vision.drawing import draw_boxes
@@ -101,6 +128,16 @@ class Detections:
         starts = np.floor(self.xyxy[:, :2]).clip(0, size - 1)
         ends = np.ceil(self.xyxy[:, 2:]).clip(starts + 1, size)
         return [picture.crop(box) for box in np.hstack([starts, ends]).astype(int).tolist()]
+
+    def _repr_jpeg_(self) -> bytes | None:
+        """What a notebook shows. Without a picture to draw on, it falls back on the text."""
+        try:
+            picture = self.draw()
+        except ImageError:
+            return None
+        picture.thumbnail(NOTEBOOK_SIZE)
+        picture.save(encoded := io.BytesIO(), "JPEG", quality=90)
+        return encoded.getvalue()
 
     def _picture(self, image: ImageLike | None, bgr: bool) -> Image.Image:
         if image is None:
