@@ -11,7 +11,7 @@ from darknet_py.backends.reference.maths import NUMPY, Array
 from darknet_py.export.reads import read
 from darknet_py.export.tensors import Tensor, Value
 from darknet_py.graph.activations import ACTIVATIONS
-from darknet_py.graph.formula import Formula, fold, variable
+from darknet_py.graph.formula import Formula, Maths, fold, variable
 
 FLOAT, INT64 = 1, 7  # ONNX's numbers for these types
 
@@ -92,7 +92,10 @@ _PATTERNS = [(ACTIVATIONS[name](_ARGUMENT), native) for name, native in NATIVE_A
 def tabulate(formula: Formula, shape: tuple[int, ...], inputs: Sequence[Value]) -> Value:
     """The formula's values, which broadcast to `shape`: (channels, height, width)."""
     coordinates = dict(zip("cyx", np.indices(shape, sparse=True), strict=True))
-    leaves = {"variable": coordinates.__getitem__, "read": lambda position, y, x, c: read(inputs[position], c, y, x)}
+    leaves: Maths = {
+        "variable": coordinates.__getitem__,
+        "read": lambda position, y, x, c: read(inputs[position], c, y, x),
+    }
     values: dict[Formula, Value] = {}
 
     def visit(part: Formula, args: list[Value]) -> Value:

@@ -10,7 +10,7 @@ from darknet_py.zoo.folders import SHIPPED_WEIGHTS
 class Remote(NamedTuple):
     """A file that can be downloaded, and what it is checked against."""
 
-    name: str
+    name: str  # within the folder of downloads
     urls: list[str]
     checksum: str | None  # "algorithm:hex"
     parameters: int | None = None  # of a weights file
@@ -22,7 +22,7 @@ class Published(NamedTuple):
     names: str  # the file of class names
     urls: list[str]
     checksum: str | None = None
-    tree: str | None = None
+    tree: str | None = None  # the word tree, under the path that the cfg gives
 
     @property
     def cfg(self) -> str:
@@ -46,8 +46,7 @@ def upstream_files() -> list[Remote]:
     """The files that come from one fixed commit of AlexeyAB/darknet."""
     upstream = _listing()["upstream"]
     return [
-        Remote(path.rpartition("/")[2], [upstream["url"] + path], checksum)
-        for path, checksum in upstream["files"].items()
+        Remote(name, [upstream["url"] + file["path"]], file["checksum"]) for name, file in upstream["files"].items()
     ]
 
 

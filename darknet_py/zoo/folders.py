@@ -1,5 +1,6 @@
 """Where shipped and downloaded files are kept."""
 
+import os
 from pathlib import Path
 
 from darknet_py.cache import cache_dir
@@ -17,9 +18,10 @@ def downloads_dir() -> Path:
 
 
 def first_file(*paths: Path) -> Path | None:
-    return next(filter(Path.is_file, paths), None)
+    # Unlike pathlib's tests, os.path's do not raise on a closed folder or too long a name. A pipe counts as a file.
+    return next((path for path in paths if os.path.exists(path) and not path.is_dir()), None)  # noqa: PTH110
 
 
 def stored(name: str) -> Path | None:
     """The shipped or already downloaded file of that name."""
-    return first_file(SHIPPED_CFGS / name, SHIPPED_WEIGHTS / name) or first_file(downloads_dir() / name)
+    return first_file(SHIPPED_CFGS / name, SHIPPED_WEIGHTS / name, downloads_dir() / name)

@@ -16,14 +16,14 @@ SAMPLE_PICTURE = "digits.jpg"
 
 
 def find_cfg(cfg: PathLike) -> Path:
-    """That file if it exists, else the shipped or published cfg of that name."""
+    """That file if it exists, else the cfg of that name: here, in ./cfg, shipped or published."""
     path = Path(cfg)
-    if path.exists() and not path.is_dir():
+    if first_file(path):
         return path
     name = os.fspath(cfg).removesuffix(".cfg")
     if name != Path(name).name:
         raise CfgError(f"{path}: no such file")
-    if found := first_file(Path(f"{name}.cfg"), SHIPPED_CFGS / f"{name}.cfg"):
+    if found := first_file(*(folder / f"{name}.cfg" for folder in (Path(), Path("cfg"), SHIPPED_CFGS))):
         return found
     if model := published_models().get(name):
         return _published_cfg(model)
@@ -31,9 +31,9 @@ def find_cfg(cfg: PathLike) -> Path:
 
 
 def find_weights(cfg: Path) -> Path:
-    """The weights of the cfg's name: beside it, shipped, cached, or else downloaded."""
+    """The weights of the cfg's name: beside it, in ./weights, shipped, cached, or else downloaded."""
     beside = cfg.with_suffix(".weights")
-    if found := first_file(beside) or stored(beside.name):
+    if found := first_file(beside, Path("weights", beside.name)) or stored(beside.name):
         return found
     model = published_models().get(cfg.stem)
     if not model:
@@ -58,7 +58,7 @@ def find_names(cfg: Path) -> Path | None:
 
 def find_image(path: str) -> str:
     """The path itself, unless it is the sample picture's bare name and no such file exists."""
-    return str(SHIPPED_WEIGHTS / path) if path == SAMPLE_PICTURE and not Path(path).exists() else path
+    return str(SHIPPED_WEIGHTS / path) if path == SAMPLE_PICTURE and not first_file(Path(path)) else path
 
 
 def fetch_model(model: Published) -> Path:
