@@ -94,6 +94,11 @@ class Network:
         model = lower(self.model.cfg, size, self._parameters)
         return Network(model, self._parameters, self._options, self._choice)
 
+    def moved(self, device: str, precision: str = "auto") -> Network:
+        """The same weights, shared and not read again, on another device or at another precision."""
+        options = device, precision, self._options[2]
+        return Network(self.model, self._parameters, options, choose_backend(*options))
+
     def reset_state(self) -> None:
         """Make [crnn] layers forget the images that they have seen."""
         self._state: Results = [np.zeros(state.before.shape, np.float32) for state in self.model.states]

@@ -46,6 +46,12 @@ class DataFile:
                 return locate(self.values[key], self.path)
         raise NamesError(f"{self.path}: has no line '{keys[0]} = ...'")
 
+    def integer(self, key: str, default: int) -> int:
+        text = self.values.get(key, str(default))
+        if not re.fullmatch(r"\+?[0-9]{1,9}", text):
+            raise NamesError(f"{self.path}: {key} needs a whole number, not '{text[:40]}'")
+        return int(text)
+
 
 def read_data(path: PathLike) -> DataFile:
     values: dict[str, str] = {}
