@@ -11,6 +11,7 @@ from darknet_py.errors import DarknetError
 COMMANDS = (
     "detect",
     "classify",
+    "evaluate",
     "serve",
     "inspect",
     "models",

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import click
@@ -62,12 +63,16 @@ detector_options = combine(
 )
 """The arguments of `Detector`."""
 
-threshold_options = combine(
-    click.option("--threshold", default=0.25, show_default=True, type=click.FloatRange(0), help="The lowest score."),
-    click.option(
-        "--nms", default=0.45, show_default=True, type=click.FloatRange(0, 1), help="The most overlap; 0 keeps all."
-    ),
-)
+
+def score_options(threshold: float) -> Callable[[Command], Command]:
+    option = partial(click.option, show_default=True)
+    return combine(
+        option("--threshold", default=threshold, type=click.FloatRange(0), help="The lowest score."),
+        option("--nms", default=0.45, type=click.FloatRange(0, 1), help="The most overlap; 0 keeps all."),
+    )
+
+
+threshold_options = score_options(0.25)
 
 
 def report_device(network: Network) -> None:

@@ -1,0 +1,89 @@
+"""How well a detector does on labelled pictures, by COCO's measures."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+
+from darknet_py.detector import Detector
+from darknet_py.errors import ImageError, OptionError
+from darknet_py.extras import needing
+from darknet_py.files import PathLike
+from darknet_py.formats.text import read_data
+from darknet_py.pipeline.evaluation.annotations import truths_from_coco
+from darknet_py.pipeline.evaluation.report import ClassScores, Evaluation
+from darknet_py.pipeline.evaluation.truth import truths_from_labels
+from darknet_py.pipeline.frames import Failure
+from darknet_py.pipeline.search import Search, search_sources
+from darknet_py.pipeline.sources import Named, Source, as_texts, as_they_come, find_sources
+
+__all__ = ["ClassScores", "Evaluation", "evaluate"]
+
+THRESHOLD = 0.005  # that of Darknet's `map`; AP needs the weak boxes too
+MAX_DETECTIONS = 100  # COCO's, for each picture and class
+
+
+def evaluate(
+    detector: Detector,
+    sources: Named,
+    labels: PathLike | None = None,
+    *,
+    threshold: float = THRESHOLD,
+    nms: float | None = 0.45,
+    max_detections: int = MAX_DETECTIONS,
+    batch: int | None = None,
+    on_error: Callable[[ImageError], object] | None = None,
+    progress: bool = False,
+) -> Evaluation:
+    """Score the detector on the pictures in `sources`: files, folders, globs, lists, or a .data file's `valid` list.
+
+    `labels` is a COCO .json file or a folder of Darknet label files; by default these lie where Darknet looks.
+    A picture that cannot be read raises. With `on_error`, the error is passed to that and the picture is left out.
+    `progress` shows a bar on a terminal's stderr.
+    """
+    with needing("evaluation", '".[eval]"'):
+        from darknet_py.pipeline.evaluation.scoring import Scorer
+    from tqdm import tqdm
+
+    def skip(error: ImageError) -> None:
+        if on_error is None:
+            raise error
+        on_error(error)
+
+    if max_detections < 1:
+        raise OptionError(f"max_detections must be at least 1, not {max_detections}")
+    pictures = list(_pictures(sources, skip))
+    if labels is not None and Path(labels).suffix.lower() == ".json":
+        truths = truths_from_coco(pictures, Path(labels), detector.names)
+    else:
+        truths = truths_from_labels(pictures, labels, len(detector.names))
+    scorer = Scorer(detector.names, max_detections)
+    with closing(search_sources(detector, list(truths), Search(threshold, nms, batch=batch))) as items:
+        for item in tqdm(items, total=len(truths), unit=" pictures", leave=False, disable=None if progress else True):
+            if isinstance(item, Failure):
+                skip(item.error)
+            else:
+                scorer.add(truths[item.source].objects_in(item), item.detections)
+    return scorer.evaluation()
+
+
+def data_files(sources: Named) -> list[str]:
+    return [text for text in as_texts(sources) if Path(text).suffix.lower() == ".data"]
+
+
+def _pictures(sources: Named, skip: Callable[[ImageError], None]) -> Iterator[Source]:
+    """Each picture file once. Videos and cameras have no labels."""
+    texts = as_texts(sources)
+    lists = {text: read_data(text).file("valid") for text in data_files(texts)}
+    if annotations := [text for text in texts if text.lower().endswith(".json")]:
+        raise OptionError(f"{annotations[0]}: give COCO annotations with --labels, and their pictures as the source")
+    seen: set[str] = set()
+    for group in as_they_come(find_sources(lists.get(text, text) for text in texts)):
+        for source in group:
+            if source.problem or source.kind != "picture" or not source.is_file:
+                skip(ImageError(f"{source}: {source.problem or 'only picture files can be evaluated'}"))
+            elif (path := os.path.abspath(source.location)) not in seen:  # noqa: PTH100 - links are not followed
+                seen.add(path)
+                yield source

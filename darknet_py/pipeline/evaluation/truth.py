@@ -1,0 +1,83 @@
+"""What each picture really shows, and reading that from Darknet's label files."""
+
+from __future__ import annotations
+
+import os
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from darknet_py.errors import DarknetWarning, NamesError
+from darknet_py.files import PathLike
+from darknet_py.formats.labels import Label, label_path, read_labels
+from darknet_py.pipeline.frames import Result
+from darknet_py.pipeline.records import counted
+from darknet_py.pipeline.sources import Source
+
+
+class Object(NamedTuple):
+    class_id: int
+    bbox: Sequence[float]  # left, top, width and height, in pixels
+    area: float  # decides whether it is small, medium or large
+    crowd: bool = False  # a region in which a detection is neither right nor wrong
+
+
+class Truth(Protocol):
+    def objects_in(self, result: Result) -> Sequence[Object]:
+        """The objects, in the pixels of the picture as it was decoded."""
+
+
+@dataclass(frozen=True)
+class Labelled:
+    labels: Sequence[Label]
+
+    def objects_in(self, result: Result) -> list[Object]:
+        size = result.detections.width, result.detections.height
+        table = np.array(self.labels, float).reshape(-1, 5)
+        centres, halves = table[:, 1:3] * size, table[:, 3:] * size / 2
+        boxes = clipped_boxes(np.hstack([centres - halves, centres + halves]), size)
+        return [Object(label.class_id, box, box[2] * box[3]) for label, box in zip(self.labels, boxes, strict=True)]
+
+
+def clipped_boxes(xyxy: NDArray[np.floating], size: tuple[int, int]) -> list[list[float]]:
+    """Corners as COCO's left, top, width and height, within the picture."""
+    inside = xyxy.astype(float).clip(0, size * 2)
+    return np.hstack([inside[:, :2], inside[:, 2:] - inside[:, :2]]).tolist()
+
+
+def truths_from_labels(pictures: Sequence[Source], folder: PathLike | None, classes: int) -> dict[Source, Truth]:
+    """As in Darknet, a picture without a label file shows no objects."""
+    if folder is not None and not Path(folder).is_dir():
+        raise NamesError(f"{folder}: neither a folder of label files nor a COCO .json file")
+    truths: dict[Source, Truth] = {}
+    missing = []
+    for picture in pictures:
+        places = _places(picture, folder)
+        path = next(filter(os.path.lexists, places), None)
+        truths[picture] = Labelled(read_labels(path, classes) if path else [])
+        if path is None:
+            missing.append(places[0])
+    if missing and len(missing) == len(pictures):
+        raise NamesError(f"no picture has a label file, such as {missing[0]}; say where the labels are with --labels")
+    if missing:
+        warn(f"taken to show no objects: {counted(len(missing), 'picture')} with no label file, such as {missing[0]}")
+    return truths
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, DarknetWarning, stacklevel=4)
+
+
+def _places(picture: Source, folder: PathLike | None) -> list[Path]:
+    """By Darknet's rule; else beside the picture; else with `labels` for its last `images` folder, as later YOLOs do."""
+    if folder is not None:
+        return [Path(folder, picture.name).with_suffix(".txt")]
+    path = Path(picture.location).absolute()
+    beside = path.with_suffix(".txt")
+    return [label_path(path), beside, Path(re.sub(r"(.*)/images/", r"\1/labels/", beside.as_posix()))]
