@@ -13,6 +13,8 @@ from darknet_py.graph.ops import Concat, Constant, Convolution, Graph, Map, Node
 
 Pass = Callable[[Graph], Graph]
 
+MOST_PARTS = 64  # an epilogue this long takes no more, which bounds the time to compile it
+
 
 def fuse_epilogues(graph: Graph) -> Graph:
     """Let a convolution or pool apply the scale, bias, activation and shortcut that follow it, before it stores."""
@@ -23,7 +25,8 @@ def fuse_epilogues(graph: Graph) -> Graph:
         for position, producer in enumerate(new.inputs):
             only_reader = graph.readers[old.inputs[position]] == [old] and old.inputs[position] not in graph.outputs
             in_place = all(part.args == (Y, X, C) for part in new.op.formula.reads if part.payload == (position,))
-            if isinstance(producer.op, Convolution | Pool) and producer.shape == new.shape and only_reader and in_place:
+            fits = producer.shape == new.shape and only_reader and in_place
+            if fits and isinstance(producer.op, Convolution | Pool) and len(producer.op.epilogue.parts) < MOST_PARTS:
                 return _absorb(producer, producer.op, new.op.formula, new.inputs)
         return new
 

@@ -1,6 +1,5 @@
 """Sections that change values and leave them where they are."""
 
-from darknet_py import limits
 from darknet_py.formats.cfg import Section
 from darknet_py.graph import build, tree
 from darknet_py.graph.activations import ACTIVATIONS
@@ -58,7 +57,7 @@ def word_tree(section: Section, context: Context, classes: int) -> tuple[int, ..
 
 
 def lrn(section: Section, context: Context) -> Node:
-    source, size = context.previous, section.integer("size", 5, 1, limits.WINDOW)
+    source, size = context.previous, section.integer("size", 5, 1, 31)
     last = source.shape.channels - 1
     squares = build.elementwise(lambda value: value * value, source)
     # Darknet's running sum never adds channel size // 2, in training either.

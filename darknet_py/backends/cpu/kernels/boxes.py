@@ -9,6 +9,10 @@ from darknet_py.backends.cpu.tensors import TABLE_HEADER, Tensor, trace
 from darknet_py.graph.formula import Formula
 from darknet_py.graph.ops import BOX_COLUMNS, BOX_PAIR, Decoding, Select
 
+TIE = 4e-6
+"""Logits this close are a tie, which the earlier row wins. Darknet's scores are exactly equal across a flat area,
+such as a letterbox's margin, but Winograd rounds differently from one pixel to the next."""
+
 
 def _row(table: Tensor, index: Value) -> Pointer:
     return table.at(0, index, TABLE_HEADER)
@@ -93,7 +97,8 @@ class _Queue:
         self.rows[self.length.value] = index
         self.length.value += 1
         with self.k.when(score > self.best_score.value):
-            self.best.value, self.best_score.value = index, score
+            self.best.value = index
+            self.best_score.value = score + self.k.maximum(score * (1 - score), 0) * TIE
 
     def restart(self) -> tuple[Value, Value]:
         """Empty the queue, so that it can be refilled in place. Return its best row and its length."""
