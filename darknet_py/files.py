@@ -9,17 +9,26 @@ from darknet_py.errors import OutputError
 
 PathLike = str | os.PathLike[str]
 
+DRAFTS = ".????????????.partial*"  # matches what `replacing` leaves if the process is killed
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """Turn the system's errors into one that names the file."""
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(f"{path}: cannot be written: {error.strerror or error}") from error
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, which becomes `path` if the block ends well."""
     draft = path.with_name(f".{os.urandom(6).hex()}.partial{path.suffix}")
-    try:
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise OutputError(f"{path}: cannot be written: {error.strerror or error}") from error

@@ -10,3 +10,4 @@ WINDOW = 255  # a convolution's or pool's size, stride, padding and dilation
 TENSOR_VALUES = 1 << 30  # one layer's output or weights: 4 GiB
 NETWORK_VALUES = 1 << 33  # all layers' outputs together: 32 GiB
 IMAGE_PIXELS = 170_000_000
+IMAGE_BYTES = 256 << 20  # a picture that is fetched from an address

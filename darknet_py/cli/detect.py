@@ -1,0 +1,120 @@
+import signal
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import click
+
+from darknet_py.cli import options
+from darknet_py.cli.progress import Progress, print_summary
+from darknet_py.detector import Detector
+from darknet_py.pipeline import Cluster, Job, Outputs, Search
+from darknet_py.pipeline.outputs import DEFAULT_FOLDER, results_and_annotated
+from darknet_py.pipeline.records import FORMATS
+
+INTERRUPTED = 130  # the exit code that shells give for Ctrl-C
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True)
+@options.detector_options
+@options.threshold_options
+@click.option("--classes", multiple=True, metavar="A,B", help="Keep only these classes, by name or number.")
+@click.option("--nms-across-classes", is_flag=True, help="Let a box suppress those of other classes too.")
+@click.option("--format", "style", type=click.Choice(list(FORMATS)), help="[default: by --output's suffix, else text]")
+@click.option(
+    "-o",
+    "--output",
+    multiple=True,
+    metavar="PATH",
+    help="A folder, picture or video for what is annotated, or a .jsonl, .csv, .json or .txt file for the results. "
+    f"Give it twice for both.  [default: {DEFAULT_FOLDER}/ and stdout]",
+)
+@click.option("--no-save", is_flag=True, help=f"Leave out the default {DEFAULT_FOLDER}/.")
+@click.option("--labels", metavar="FOLDER", help="Write Darknet label files there.")
+@click.option("--save-labels", is_flag=True, help="Write them where Darknet looks for each picture's labels.")
+@click.option("--overwrite", is_flag=True, help="Replace label files that exist.")
+@click.option("--crops", metavar="FOLDER", help="Save each box's contents there, in a folder for each class.")
+@click.option("--show", is_flag=True, help="Show the results in a window; q stops.")
+@click.option("--resume", is_flag=True, help="Finish what the same command left undone.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Stop after N pictures and frames.")
+@click.option("--batch", type=click.IntRange(1), metavar="N", help="Pictures run at once.  [default: the fastest]")
+@click.option("--progress/--no-progress", default=None, help="Show a progress bar.  [default: on a terminal]")
+@click.option("--ray", metavar="ADDRESS", help="Run on that Ray cluster, or with 'local' on this machine's GPUs.")
+@click.option("--workers", type=click.IntRange(1), metavar="N", help="Detectors on Ray.  [default: one for each GPU]")
+def detect(
+    sources: tuple[str, ...],
+    threshold: float,
+    nms: float,
+    classes: tuple[str, ...],
+    nms_across_classes: bool,
+    style: str | None,
+    output: tuple[str, ...],
+    no_save: bool,
+    labels: str | None,
+    save_labels: bool,
+    overwrite: bool,
+    crops: str | None,
+    show: bool,
+    resume: bool,
+    limit: int | None,
+    batch: int | None,
+    progress: bool | None,
+    ray: str | None,
+    workers: int | None,
+    **model: Any,
+) -> None:
+    """Find objects in pictures, videos and cameras.
+
+    SOURCES are files, folders, globs, .txt lists of paths, camera numbers, RTSP or HTTP addresses, or - for stdin.
+    """
+    if workers and not ray:
+        raise click.UsageError("--workers needs --ray; without Ray, use --threads")
+    if labels and save_labels:
+        raise click.UsageError("give --labels or --save-labels, not both")
+    results, annotated = results_and_annotated(output)
+    outputs = Outputs(
+        results=results,
+        format=style,
+        annotated=annotated if output or no_save else DEFAULT_FOLDER,
+        labels=labels or save_labels,
+        crops=crops,
+        show=show,
+        overwrite=overwrite,
+        resume=resume,
+        record_live=bool(annotated),
+    )
+    job = Job(sources, outputs, Search(threshold, nms, classes, nms_across_classes, batch), limit)
+    if ray:
+        cluster = Cluster(ray, workers, **{name: model.pop(name) for name in ("device", "precision", "threads")})
+        detector = Detector(**model, device="numpy")  # this machine only reads the model
+    else:
+        cluster, detector = None, Detector(**model)
+        options.report_device(detector.network)
+    try:
+        with _stopping_gently(), closing(Progress(progress, limit)) as observer:
+            job.run(detector, observer, cluster)
+    except KeyboardInterrupt:
+        print_summary(job.summary, interrupted=True)
+        raise click.exceptions.Exit(INTERRUPTED) from None
+    print_summary(job.summary, interrupted=False)
+    raise click.exceptions.Exit(int(job.summary.failed > 0))
+
+
+@contextmanager
+def _stopping_gently() -> Iterator[None]:
+    """Ctrl-C or a plain `kill` lets the outputs be finished. A second one ends the process at once."""
+
+    def interrupt(*details: object) -> None:
+        for number in before:
+            signal.signal(number, signal.SIG_DFL)
+        raise KeyboardInterrupt
+
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    for number in before:
+        signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,88 @@
+"""What `detect` shows while it runs, and when it ends."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import click
+
+from darknet_py.errors import OutputError
+from darknet_py.pipeline import Failure, Observer, Result, Source, Summary
+from darknet_py.pipeline.records import counted, printable
+from darknet_py.pipeline.video import video_length
+
+
+class Progress(Observer):
+    """Prints records to stdout and errors to stderr, above a bar if there is more to do than one picture."""
+
+    def __init__(self, show_bar: bool | None, limit: int | None) -> None:
+        self._show_bar = sys.stderr.isatty() if show_bar is None else show_bar
+        self._limit = limit
+        self._bar: Any = None
+
+    def starting(self, sources: Sequence[Source]) -> None:
+        if self._bar is not None:
+            self._bar.total = self._limit  # more from stdin, so the end is not known
+        elif self._show_bar and (len(sources) > 1 or any(source.kind != "picture" for source in sources)):
+            from tqdm import tqdm
+
+            total = min(filter(None, (_total(sources), self._limit)), default=None)
+            self._bar = tqdm(total=total, unit=" images", smoothing=0.05, dynamic_ncols=True, leave=False)
+
+    def text(self, records: str) -> None:
+        try:
+            with self._bar_hidden() if sys.stdout.isatty() else nullcontext():
+                click.echo(records.encode(errors="backslashreplace"), nl=False)
+        except OSError as error:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would fail again as it exits
+            if isinstance(error, BrokenPipeError):
+                raise click.exceptions.Exit(1) from None
+            raise OutputError(f"stdout: cannot be written: {error.strerror}") from error
+
+    def finished(self, result: Result) -> None:
+        self._advance()
+
+    def failed(self, failure: Failure) -> None:
+        with self._bar_hidden():
+            click.echo(f"Error: {printable(str(failure.error))}", err=True)
+        self._advance()
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def _advance(self) -> None:
+        if self._bar is not None:
+            self._bar.update()
+
+    def _bar_hidden(self) -> AbstractContextManager[None]:
+        return nullcontext() if self._bar is None else self._bar.external_write_mode()
+
+
+def print_summary(summary: Summary, interrupted: bool) -> None:
+    lines = []
+    done = summary.pictures + summary.frames
+    if done + summary.failed + summary.done_before > 1 or summary.done_before or interrupted:
+        amounts = [counted(n, noun) for n, noun in ((summary.pictures, "picture"), (summary.frames, "frame")) if n]
+        lines.append(
+            f"{'Interrupted after' if interrupted else 'Done:'} {' and '.join(amounts) or '0 pictures'} "
+            f"in {summary.seconds:.1f} s ({done / summary.seconds:.1f} a second), {counted(summary.objects, 'object')}"
+        )
+        if summary.done_before:
+            lines.append(f"Left out {counted(summary.done_before, 'source')} done before")
+        if summary.failed:
+            lines.append(f"{counted(summary.failed, 'source')} could not be read")
+    if summary.labels_kept:
+        lines.append(f"Kept {counted(summary.labels_kept, 'existing label file')}; --overwrite replaces them")
+    if summary.annotated:
+        lines.append(f"Saved {'in ' if summary.annotated.is_dir() else ''}{printable(str(summary.annotated))}")
+    for line in lines:
+        click.echo(line, err=True)
+
+
+def _total(sources: Sequence[Source]) -> int | None:
+    if any(source.kind == "live" for source in sources):
+        return None
+    return sum(max(1, video_length(source) - source.start) if source.kind == "video" else 1 for source in sources)

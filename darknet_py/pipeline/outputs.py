@@ -1,0 +1,112 @@
+"""What a job writes, and where."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from darknet_py.errors import OptionError
+from darknet_py.files import PathLike
+from darknet_py.formats.labels import label_path
+from darknet_py.pipeline.records import FORMATS, SUFFIXES
+from darknet_py.pipeline.sources import PICTURES, VIDEOS, Source
+from darknet_py.pipeline.video import CODECS
+
+DEFAULT_FOLDER = "predictions"
+PICTURE_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".webp": "WEBP", ".bmp": "BMP"}
+
+
+@dataclass(frozen=True)
+class Outputs:
+    results: PathLike | None = None  # a file for the records
+    format: str | None = None  # text, jsonl, csv or coco; by default as that file's suffix says, else text
+    annotated: PathLike | None = None  # a folder or, for one source, a picture's or video's name
+    labels: PathLike | bool | None = None  # a folder, or True for where Darknet looks for each picture's labels
+    crops: PathLike | None = None  # a folder
+    show: bool = False  # in a window
+    overwrite: bool = False  # label files that exist
+    resume: bool = False
+    record_live: bool = True  # whether cameras and streams are annotated too
+
+    def __post_init__(self) -> None:
+        if self.format not in (None, *FORMATS):
+            raise OptionError(f"unknown format '{self.format}': use {', '.join(FORMATS)}")
+
+    @property
+    def records_format(self) -> str:
+        return self.format or SUFFIXES.get(Path(self.results or "").suffix.lower(), "text")
+
+    @property
+    def folders(self) -> list[PathLike]:
+        """Those that pictures are written into, which a search for sources must leave out."""
+        return [folder for folder in (self.annotated, self.crops) if folder]
+
+    def annotated_file(self, source: Source) -> Path | None:
+        if not self.annotated or (source.kind == "live" and not self.record_live):
+            return None
+        if self._is_one_file:
+            return Path(self.annotated)
+        if source.kind == "picture":
+            return Path(self.annotated, _picture_name(source, 0))
+        return Path(self.annotated, source.name if source.name.lower().endswith(".mp4") else f"{source.name}.mp4")
+
+    def label_file(self, source: Source, frame: int = 0) -> Path | None:
+        if not self.labels:
+            return None
+        if self.labels is True:
+            return label_path(source.location)
+        name = PurePosixPath(source.name if source.kind == "picture" else _picture_name(source, frame))
+        return Path(self.labels, name.with_suffix(".txt"))
+
+    def crop_file(self, source: Source, frame: int, class_name: str, position: int) -> Path:
+        name = _picture_name(source, frame)
+        folder = re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", class_name)[:60].strip(". ") or "_"
+        return Path(self.crops or "", folder, name.with_stem(f"{name.stem}_{position}"))
+
+    def check(self, sources: Sequence[Source], earlier: int = 0) -> None:
+        """Refuse, before any work, sources that these outputs cannot hold. `earlier` counts those already done."""
+        readable = [source for source in sources if not source.problem and source.kind != "stdin"]
+        if self._is_one_file and readable:
+            if earlier + len(readable) > 1:
+                raise OptionError(f"{self.annotated}: one file cannot hold several sources; name a folder")
+            suffixes = PICTURE_FORMATS if readable[0].kind == "picture" else CODECS
+            if Path(self.annotated or "").suffix.lower() not in suffixes:
+                raise OptionError(f"{self.annotated}: {readable[0]} can be saved as {', '.join(suffixes)}")
+        if self.labels:
+            self._check_labels(readable)
+
+    def _check_labels(self, sources: Iterable[Source]) -> None:
+        owners: dict[str, Source] = {}
+        for source in sources:
+            if self.labels is True and not (source.kind == "picture" and source.is_file):
+                raise OptionError(f"{source}: only a picture file has a place for labels; name a folder with --labels")
+            path = self.label_file(source)
+            if (owner := owners.setdefault(str(path), source)).name != source.name:
+                raise OptionError(f"{owner} and {source} would share the label file {path}; rename one")
+
+    @property
+    def _is_one_file(self) -> bool:
+        suffix = Path(self.annotated or "").suffix.lower()
+        return (suffix in PICTURES or suffix in VIDEOS) and not Path(self.annotated or "").is_dir()
+
+
+def results_and_annotated(paths: Iterable[str]) -> tuple[str | None, str | None]:
+    """Tell by their suffixes which of the paths is the file for records, and which the place for pictures."""
+    places: dict[bool, str] = {}
+    for path in paths:
+        is_results = Path(path).suffix.lower() in SUFFIXES
+        if is_results in places:
+            kind = "file of results" if is_results else "place for annotated pictures"
+            raise OptionError(f"there can be one {kind}, not both {places[is_results]} and {path}")
+        places[is_results] = path
+    return places.get(True), places.get(False)
+
+
+def _picture_name(source: Source, frame: int) -> PurePosixPath:
+    """A suffix that cannot be written is kept before the new one, so that a.tif and a.jpg stay apart."""
+    name = PurePosixPath(source.name)
+    if source.kind != "picture":
+        return name.with_name(name.name.replace(".", "_")) / f"{frame:06}.jpg"
+    return name if name.suffix.lower() in PICTURE_FORMATS else name.with_name(f"{name.name}.jpg")

@@ -1,0 +1,79 @@
+"""From a result to the contents of its files. Nothing is written here, so any thread or machine can do it."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from darknet_py.detections import Detections
+from darknet_py.files import writing
+from darknet_py.formats.labels import format_labels
+from darknet_py.pipeline.frames import Failure, Result
+from darknet_py.pipeline.outputs import PICTURE_FORMATS, Outputs
+from darknet_py.vision.image import Pixels
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+ENCODING: dict[str, Any] = {"quality": 90, "subsampling": 0, "compress_level": 1}  # crisp lines; each takes its own
+
+
+class File(NamedTuple):
+    path: Path
+    data: bytes
+    is_label: bool = False
+
+
+class Rendered(NamedTuple):
+    result: Result  # without its pixels
+    files: list[File]  # in the order of writing
+    video_frame: NDArray[np.uint8] | None = None
+
+
+def render(outputs: Outputs, item: Result | Failure) -> Rendered | Failure:
+    if isinstance(item, Failure):
+        return item
+    is_recorded = item.source.kind != "picture" and outputs.annotated_file(item.source)
+    light = item._replace(detections=replace(item.detections, image=None))
+    return Rendered(light, list(_files(outputs, item)), annotated_bgr(item.detections) if is_recorded else None)
+
+
+def annotated_bgr(found: Detections) -> NDArray[np.uint8]:
+    """The picture with its boxes, as OpenCV wants it."""
+    if not found and isinstance(found.image, Pixels) and found.image.format == (3, True, False):
+        return found.image.array
+    return np.frombuffer(found.draw().tobytes("raw", "BGR"), np.uint8).reshape(found.height, found.width, 3)
+
+
+def _files(outputs: Outputs, result: Result) -> Iterator[File]:
+    source, found = result.source, result.detections
+    if outputs.crops and found:
+        for position, (row, crop) in enumerate(zip(found, found.crops(), strict=True)):
+            yield _encoded(crop, outputs.crop_file(source, result.frame, row.class_name, position))
+    if source.kind == "picture" and (path := outputs.annotated_file(source)):
+        yield _encoded(found.draw(), path)
+    if path := outputs.label_file(source, result.frame):
+        yield File(path, _labels(found).encode(), is_label=True)
+
+
+def _encoded(picture: Image.Image, path: Path) -> File:
+    buffer = io.BytesIO()
+    with writing(path):
+        picture.save(buffer, PICTURE_FORMATS[path.suffix.lower()], **ENCODING)
+    return File(path, buffer.getvalue())
+
+
+def _labels(found: Detections) -> str:
+    """A line for each box, with its best class, clipped to the picture as training needs."""
+    corners = (found.xyxy / np.array([found.width, found.height] * 2)).clip(0, 1)
+    best: dict[tuple[float, ...], int] = {}
+    for (left, top, right, bottom), class_id in zip(corners.tolist(), found.class_id.tolist(), strict=True):
+        if left < right and top < bottom:
+            best.setdefault(((left + right) / 2, (top + bottom) / 2, right - left, bottom - top), class_id)
+    return format_labels((class_id, x, y, width, height) for (x, y, width, height), class_id in best.items())

@@ -1,0 +1,114 @@
+"""From frames to results."""
+
+from __future__ import annotations
+
+import difflib
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from darknet_py.detections import Detections
+from darknet_py.detector import Detector
+from darknet_py.errors import ImageError, OptionError
+from darknet_py.pipeline.frames import Failure, Frame, Result
+from darknet_py.pipeline.reading import read_frames
+from darknet_py.pipeline.sources import Named, Source, as_they_come, find_sources
+from darknet_py.vision.image import Pixels
+from darknet_py.vision.nms import non_max_suppression
+
+
+@dataclass(frozen=True)
+class Search:
+    """What to look for. `threshold`, `nms` and `batch` are those of `Detector.detect_many`."""
+
+    threshold: float = 0.25
+    nms: float | None = 0.45
+    classes: Sequence[str | int] = ()  # names or numbers; none means all
+    nms_across_classes: bool = False  # a box also suppresses those of other classes
+    batch: int | None = None
+
+    def class_ids(self, names: Sequence[str]) -> list[int]:
+        entries = [self.classes] if isinstance(self.classes, str) else self.classes
+        return [number for entry in entries for number in _class_ids(entry, names)]
+
+    def narrowed(self, found: Detections, class_ids: Sequence[int]) -> Detections:
+        if class_ids:
+            found = found[np.isin(found.class_id, class_ids)]
+        if self.nms_across_classes and self.nms and len(found) > 1:
+            starts, ends = found.xyxy[:, :2], found.xyxy[:, 2:]
+            xywh = np.hstack([(starts + ends) / 2, ends - starts])
+            found = found[non_max_suppression(xywh, found.confidence[:, None], self.nms)[:, 0] > 0]
+        return found
+
+
+DEFAULT_SEARCH = Search()
+
+
+def detect_sources(
+    detector: Detector,
+    sources: Named,
+    search: Search = DEFAULT_SEARCH,
+    on_error: Callable[[ImageError], object] | None = None,
+) -> Generator[Result, None, None]:
+    """A result for each picture and frame in whatever `darknet-py detect` takes as sources, lazily and in order.
+
+    A source that cannot be read raises in its turn. With `on_error`, the error is passed to that and the rest go on.
+    """
+    for group in as_they_come(find_sources(sources)):
+        with closing(search_sources(detector, group, search)) as items:
+            for item in items:
+                if isinstance(item, Result):
+                    yield item
+                elif on_error:
+                    on_error(item.error)
+                else:
+                    raise item.error
+
+
+def search_sources(
+    detector: Detector, sources: Sequence[Source], search: Search = DEFAULT_SEARCH
+) -> Generator[Result | Failure, None, None]:
+    """Decode and detect, overlapped. Live frames are never batched, since a batch would wait to fill."""
+    with closing(read_frames(source for source in sources if source.kind != "live")) as frames:
+        yield from _search_frames(detector, frames, search, search.batch)
+    with closing(read_frames(source for source in sources if source.kind == "live")) as frames:
+        for frame in frames:
+            yield from _search_frames(detector, [frame], search, batch=1)
+
+
+def _search_frames(
+    detector: Detector, frames: Iterable[Frame | Failure], search: Search, batch: int | None
+) -> Iterator[Result | Failure]:
+    class_ids = search.class_ids(detector.names)
+    waiting: deque[Frame | Failure] = deque()
+
+    def pictures() -> Iterator[Pixels]:
+        for item in frames:
+            waiting.append(item)
+            if isinstance(item, Frame):
+                yield item.pixels
+
+    for found in detector.detect_many(pictures(), search.threshold, search.nms, batch=batch):
+        while isinstance(item := waiting.popleft(), Failure):
+            yield item
+        yield Result(item.source, item.number, search.narrowed(found, class_ids), item.fps)
+    yield from (item for item in waiting if isinstance(item, Failure))
+
+
+def _class_ids(entry: str | int, names: Sequence[str]) -> list[int]:
+    """The classes of that name, else the one of that number, else those in a list with commas."""
+    text = str(entry).strip()
+    if isinstance(entry, str):
+        for spelling in (str, str.casefold):
+            if found := [number for number, name in enumerate(names) if spelling(name) == spelling(text)]:
+                return found
+    if text.isdecimal() and int(text) < len(names):
+        return [int(text)]
+    if "," in text and text.strip(", "):
+        return [number for part in text.split(",") if part.strip() for number in _class_ids(part, names)]
+    near = difflib.get_close_matches(text, names, n=1)
+    hint = f"did you mean '{near[0]}'?" if near else f"its {len(names)} classes start with {', '.join(names[:5])}"
+    raise OptionError(f"the model has no class '{text}'; {hint}")
