@@ -99,6 +99,11 @@ class Network:
         options = device, precision, self._options[2]
         return Network(self.model, self._parameters, options, choose_backend(*options))
 
+    def moved(self, device: str = "auto", precision: str = "auto", threads: int | None = None) -> Network:
+        """The same weights, shared and not read again, on another device."""
+        options = device, precision, threads
+        return Network(self.model, self._parameters, options, choose_backend(*options))
+
     def reset_state(self) -> None:
         """Make [crnn] layers forget the images that they have seen."""
         self._state: Results = [np.zeros(state.before.shape, np.float32) for state in self.model.states]

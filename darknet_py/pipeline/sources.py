@@ -1,7 +1,5 @@
 """From what a user names to a list of pictures, videos and live sources. Nothing is decoded here."""
 
-# ruff: noqa: PTH  # paths stay text as they were spelled, and os.path takes any line of a list without raising
-
 from __future__ import annotations
 
 import glob
