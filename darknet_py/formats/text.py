@@ -25,6 +25,11 @@ def read_lines(path: PathLike, error: type[DarknetError] = NamesError) -> list[s
     return [line.strip() for line in text.rstrip().split("\n")] if text.strip() else []
 
 
+def clean_entry(line: str) -> str:
+    """A path in a list, without the quotes, commas and comment around it."""
+    return re.split(r"(?:^|\s)#", line)[0].strip(" \t,;\"'")
+
+
 def locate(name: str, mentioned_in: Path) -> Path:
     """A path written in a file: from the working directory, as Darknet has it, else from beside that file."""
     path = Path(name.replace("\\", "/"))

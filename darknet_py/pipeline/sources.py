@@ -15,7 +15,7 @@ from typing import Any, Literal, TypeAlias
 from darknet_py import limits, zoo
 from darknet_py.errors import ImageError, NamesError
 from darknet_py.files import PathLike
-from darknet_py.formats.text import locate, read_lines
+from darknet_py.formats.text import clean_entry, locate, read_lines
 
 Kind = Literal["picture", "video", "live", "stdin"]
 Named: TypeAlias = PathLike | int | Iterable[PathLike | int]
@@ -185,7 +185,7 @@ def _entries(lines: Iterable[str], list_path: Path, skipped: Collection[str] = (
     found: list[Source] = []
     for line in lines:
         line = line.strip("\ufeff \t\r")
-        clean = re.split(r"(?:^|\s)#", line)[0].strip(" \t,;\"'")
+        clean = clean_entry(line)
         if re.match(ADDRESS, clean):
             found.append(_address(clean))
         elif line and os.path.exists(literal := _locate(line, list_path)):
