@@ -94,11 +94,6 @@ class Network:
         model = lower(self.model.cfg, size, self._parameters)
         return Network(model, self._parameters, self._options, self._choice)
 
-    def moved(self, device: str, precision: str = "auto") -> Network:
-        """The same weights, shared and not read again, on another device or at another precision."""
-        options = device, precision, self._options[2]
-        return Network(self.model, self._parameters, options, choose_backend(*options))
-
     def moved(self, device: str = "auto", precision: str = "auto", threads: int | None = None) -> Network:
         """The same weights, shared and not read again, on another device."""
         options = device, precision, threads

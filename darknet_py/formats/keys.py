@@ -22,11 +22,11 @@ _TRAINING_KEYS = """
     flip focal_loss forced gamma gaussian_noise grad_centr hue ignore_thresh iou_loss iou_normalizer iou_thresh
     iou_thresh_kind jitter label_smooth_eps learning_rate learning_rate_min log loss_scale map mask_scale max
     max_batches max_chart_loss max_crop max_delta max_epochs max_ratio min_crop min_ratio mixup momentum mosaic
-    mosaic_bound noloss noobject_scale num_sigmas_reject_badlabels obj_normalizer object_scale objectness_smooth
-    onlyforward optimized_memory policy power probability random ratio reorg rescore resize resize_step rotate
-    saturation scale scales seen seq_scales sequential_subdivisions sgdr_cycle sgdr_mult shift show_details
-    show_receptive_field sim_thresh step steps stopbackward stream stretch stretch_sway subdivisions sway temperature
-    thresh time_steps track track_ciou_norm track_history_size train_only_bn truth_thresh try_fix_nan type
+    mosaic_bound nms_threshold noloss noobject_scale num_sigmas_reject_badlabels obj_normalizer object_scale
+    objectness_smooth onlyforward optimized_memory policy power probability random ratio reorg rescore resize
+    resize_step rotate saturation scale scales seen seq_scales sequential_subdivisions sgdr_cycle sgdr_mult shift
+    show_details show_receptive_field sim_thresh step steps stopbackward stream stretch stretch_sway subdivisions sway
+    temperature thresh time_steps track track_ciou_norm track_history_size train_only_bn truth_thresh try_fix_nan type
     uc_normalizer unsupervised use_cuda_graph wait_stream weights_reject_freq workspace_size_limit_mb yolo_layer
 """
 TRAINING_KEYS = frozenset(_TRAINING_KEYS.split())

@@ -1,0 +1,140 @@
+"""cv2.dnn's Model, DetectionModel and ClassificationModel, for a Darknet model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from darknet_py.compat.cv2_dnn.net import Net
+from darknet_py.compat.cv2_dnn.positions import positions
+from darknet_py.compat.cv2_dnn.reading import darknet_net
+from darknet_py.errors import CfgError
+from darknet_py.graph.filters import Floats
+from darknet_py.graph.ops import BOX_COLUMNS
+
+
+class Model:
+    """For any other format, making one gives OpenCV's own class instead."""
+
+    opencvs_own: ClassVar[Any] = cv2.dnn.Model
+
+    _net: Net
+
+    def __new__(cls, *arguments: Any, **named: Any) -> Any:
+        net = darknet_net(*arguments, **named)
+        if net is None:
+            return cls.opencvs_own(*arguments, **named)
+        model = super().__new__(cls)
+        model._net = net
+        return model
+
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        self._outputs: Sequence[str] = self._net.getUnconnectedOutLayersNames()
+        self.setInputParams()
+
+    def setInputParams(
+        self, scale: Any = 1.0, size: Any = None, mean: Any = 0, swapRB: bool = False, crop: bool = False
+    ) -> None:
+        size = self._net.network.size if size is None else size
+        self._blob = {"scalefactor": scale, "size": tuple(size), "mean": mean, "swapRB": swapRB, "crop": crop}
+
+    def _set(self, **settings: Any) -> Model:
+        self._blob.update(settings)
+        return self
+
+    def setInputSize(self, *size: Any, **named: Any) -> Model:
+        """Takes a pair, or the width and the height."""
+        sides = [*size, *(named[key] for key in ("size", "width", "height") if key in named)]
+        return self._set(size=tuple(np.ravel(sides).tolist()))
+
+    def setInputScale(self, scale: float) -> Model:
+        return self._set(scalefactor=scale)
+
+    def setInputMean(self, mean: Any) -> Model:
+        return self._set(mean=mean)
+
+    def setInputSwapRB(self, swapRB: bool) -> Model:
+        return self._set(swapRB=swapRB)
+
+    def setInputCrop(self, crop: bool) -> Model:
+        return self._set(crop=crop)
+
+    def setOutputNames(self, outNames: Sequence[str]) -> Model:
+        self._outputs = outNames
+        return self
+
+    def setPreferableTarget(self, targetId: int) -> Model:
+        self._net.setPreferableTarget(targetId)
+        return self
+
+    def setPreferableBackend(self, backendId: int) -> Model:
+        return self
+
+    def enableWinograd(self, useWinograd: bool) -> Model:
+        return self
+
+    def predict(self, frame: NDArray[Any]) -> tuple[Floats, ...]:
+        self._net.setInput(cv2.dnn.blobFromImage(frame, **self._blob))
+        return self._net.forward(self._outputs)
+
+
+class DetectionModel(Model):
+    opencvs_own = cv2.dnn.DetectionModel
+
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        super().__init__()
+        if not self._net.network.model.heads:
+            raise CfgError(f"{self._net.network.model.cfg.path}: has no detection head")
+        self._net.heads_suppress = False
+        self._across_classes = False
+
+    def setNmsAcrossClasses(self, value: bool) -> DetectionModel:
+        self._across_classes = value
+        return self
+
+    def getNmsAcrossClasses(self) -> bool:
+        return self._across_classes
+
+    def detect(self, frame: NDArray[Any], confThreshold: float = 0.5, nmsThreshold: float = 0) -> tuple[Any, Any, Any]:
+        """Class ids, scores and (left, top, width, height) in whole pixels; or three empty tuples."""
+        tables = self.predict(frame)
+        rows = np.concatenate([table[table[:, BOX_COLUMNS:].max(axis=1) >= confThreshold] for table in tables])
+        class_ids, scores = rows[:, BOX_COLUMNS:].argmax(axis=1), rows[:, BOX_COLUMNS:].max(axis=1)
+        boxes = _whole_pixels(rows[:, :4], np.array(frame.shape[1::-1]))
+        kept = list(range(len(rows)))
+        if nmsThreshold:
+            kept = []
+            groups = np.zeros_like(class_ids) if self._across_classes else class_ids
+            for group in sorted(set(groups.tolist())):
+                members = np.flatnonzero(groups == group)
+                best = cv2.dnn.NMSBoxes(boxes[members].tolist(), scores[members].tolist(), confThreshold, nmsThreshold)
+                kept += members[positions(best)].tolist()
+        return (positions(class_ids[kept]), scores[kept], boxes[kept]) if kept else ((), (), ())
+
+
+class ClassificationModel(Model):
+    opencvs_own = cv2.dnn.ClassificationModel
+
+    _softmax = False
+
+    def setEnableSoftmaxPostProcessing(self, enable: bool) -> ClassificationModel:
+        self._softmax = enable
+        return self
+
+    def getEnableSoftmaxPostProcessing(self) -> bool:
+        return self._softmax
+
+    def classify(self, frame: NDArray[Any]) -> tuple[int, float]:
+        values = self.predict(frame)[0].ravel()
+        return int(values.argmax()), float(1 / np.exp(values - values.max()).sum() if self._softmax else values.max())
+
+
+def _whole_pixels(xywh: Floats, size: NDArray[np.int64]) -> NDArray[np.int32]:
+    """As OpenCV has it: a box that is pushed inside the picture at the left or top keeps its full size."""
+    pixels = (xywh * np.tile(size, 2).astype(np.float32)).clip(-1e9, 1e9).astype(np.int64)
+    start = (pixels[:, :2] - pixels[:, 2:] // 2).clip(0, size - 1)
+    return np.hstack([start, pixels[:, 2:].clip(1, size - start)]).astype(np.int32)

@@ -1,0 +1,162 @@
+"""cv2.dnn.Net, for a Darknet model."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from darknet_py.compat.cv2_dnn.layers import Layer, opencv_layers
+from darknet_py.compat.cv2_dnn.positions import Positions, positions
+from darknet_py.compat.loading import NO_GPU, place
+from darknet_py.errors import ImageError, OptionError
+from darknet_py.graph import build
+from darknet_py.graph.filters import Floats
+from darknet_py.graph.formula import where
+from darknet_py.graph.model import Model
+from darknet_py.graph.ops import BOX_COLUMNS, Graph, Input, Node, Shape
+from darknet_py.network import Network
+from darknet_py.vision.nms import non_max_suppression
+
+GPU_PRECISIONS = {cv2.dnn.DNN_TARGET_CUDA: "fp32", cv2.dnn.DNN_TARGET_CUDA_FP16: "half"}
+SIZES_KEPT = 4  # each has compiled programs and buffers of its own
+
+
+class Net:
+    def __init__(self, network: Network) -> None:
+        self._layers = opencv_layers(network.model.cfg)
+        self._blob: Floats | None = None
+        self._ticks = 0
+        self.heads_suppress = True  # DetectionModel turns this off
+        self._use(network)
+
+    def _use(self, network: Network) -> None:
+        self.network = network
+        self._at_size = lru_cache(SIZES_KEPT)(lambda size: network if size == network.size else network.resized(size))
+
+    def empty(self) -> bool:
+        return False
+
+    def setPreferableBackend(self, backendId: int) -> None:
+        """The target alone decides."""
+
+    def enableFusion(self, fusion: bool) -> None:
+        """The engine decides."""
+
+    def enableWinograd(self, useWinograd: bool) -> None:
+        """The engine decides."""
+
+    def setPreferableTarget(self, targetId: int) -> None:
+        """A CUDA target chooses the GPU, and any other the CPU."""
+        gpu = 0 if targetId in GPU_PRECISIONS else NO_GPU
+        self._use(place(self.network.moved, gpu, GPU_PRECISIONS.get(targetId, "fp32")))
+
+    def getLayerNames(self) -> tuple[str, ...]:
+        return tuple(layer.name for layer in self._layers)
+
+    def getLayerId(self, layer: str) -> int:
+        """Its position from 1, or -1."""
+        names = self.getLayerNames()
+        return names.index(layer) + 1 if layer in names else -1
+
+    def getLayer(self, layerId: int | str) -> Layer:
+        position = self.getLayerId(layerId) if isinstance(layerId, str) else int(layerId)
+        if not 0 <= position <= len(self._layers):
+            raise OptionError(f"{self.network.model.cfg.path}: has no layer {layerId!r}; see getLayerNames()")
+        return self._layers[position - 1] if position else Layer("_input", "")
+
+    def getLayerTypes(self) -> tuple[str, ...]:
+        return tuple(sorted({layer.type for layer in self._layers}))
+
+    def getLayersCount(self, layerType: str) -> int:
+        return sum(layer.type == layerType for layer in self._layers)
+
+    def getUnconnectedOutLayersNames(self) -> tuple[str, ...]:
+        return tuple(layer.name for layer in self._layers if layer.type == "Region") or (self._layers[-1].name,)
+
+    def getUnconnectedOutLayers(self) -> Positions:
+        return positions([self.getLayerId(name) for name in self.getUnconnectedOutLayersNames()])
+
+    def getPerfProfile(self) -> tuple[int, NDArray[np.float64]]:
+        """The latest forward pass in OpenCV's ticks. Layers are fused, so each one's own time is given as 0."""
+        return self._ticks, np.zeros(len(self._layers))
+
+    def setInput(self, blob: ArrayLike, name: str = "", scalefactor: float = 1, mean: ArrayLike = 0) -> None:
+        """Take a copy of an (N, channels, height, width) array, whose size becomes the network's."""
+        values = np.array(blob, np.float32, order="C")
+        if values.ndim != 4 or values.shape[1] != self.network.channels or not values.size:
+            raise ImageError(f"the blob must be (N, {self.network.channels}, height, width), not {values.shape}")
+        for channel, offset in enumerate(np.ravel(mean)[: values.shape[1]]):
+            if offset:
+                values[:, channel] -= offset
+        if scalefactor != 1:
+            values *= scalefactor
+        self._blob = values
+
+    def forward(
+        self,
+        outputName: str | Sequence[str] | None = None,
+        outputBlobs: object = None,
+        outBlobNames: Sequence[str] | None = None,
+    ) -> Any:
+        """One layer's output, by default the last one's; for several names, a tuple of them."""
+        wanted = outBlobNames or outputName
+        if wanted is None or isinstance(wanted, str):
+            return self._run([wanted or self._layers[-1].name])[0]
+        return self._run(wanted)
+
+    def _run(self, names: Sequence[str]) -> tuple[Floats, ...]:
+        if self._blob is None:
+            raise ImageError("there is no input: call setInput first")
+        start = time.perf_counter()
+        sections = tuple(map(self._section, names))
+        network = self._at_size(self._blob.shape[:1:-1])
+        graph = partial(_graph, network.model, sections)
+        results = network.run((_graph, sections), graph, ([image] for image in self._blob))
+        by_section = zip(sections, zip(*results, strict=True), strict=True)
+        outputs = tuple(self._shaped(section, images) for section, images in by_section)
+        self._ticks = round((time.perf_counter() - start) * cv2.getTickFrequency())
+        return outputs
+
+    def _section(self, name: str) -> int:
+        section = self.getLayer(name).section
+        if section is None:
+            raise OptionError(f"'{name}' is fused with the layer after it, and has no output: name its section's last")
+        return section
+
+    def _shaped(self, index: int, images: Sequence[Floats]) -> Floats:
+        batch = np.stack(images) if len(images) > 1 else images[0][None]
+        model = self.network.model
+        if all(head.layer != index for head in model.heads):
+            is_flat = batch.shape[2:] == (1, 1) and any(
+                layer.kind == "connected" for layer in model.layers[: index + 1]
+            )
+            return batch[:, :, 0, 0] if is_flat else batch
+        tables = batch.reshape(len(batch), -1, batch.shape[-1])
+        section = model.cfg.layers[index]
+        if self.heads_suppress and (overlap := section.number("nms_threshold", 0.4 if section.name == "region" else 0)):
+            for table in tables:
+                table[:, BOX_COLUMNS:] = non_max_suppression(table[:, :4], table[:, BOX_COLUMNS:], overlap)
+        return tables if len(tables) > 1 else tables[0]
+
+
+def _graph(model: Model, sections: Sequence[int]) -> Graph:
+    height, width, channels = model.input.shape
+    blob = build.node(Input("blob"), [], Shape(channels, height, width))
+    return model.graph([blob], build.from_planar(blob), [_output(model, index) for index in sections])
+
+
+def _output(model: Model, index: int) -> Node:
+    """A head gives all its candidates, with 0 for the scores that do not exceed its section's `thresh`."""
+    head = next((head for head in model.heads if head.layer == index), None)
+    if head is None:
+        return build.to_planar(model.layers[index].output)
+    section, score = model.cfg.layers[index], head.decoding.score
+    least = section.number("thresh", 0.2 if section.name.endswith("yolo") else 0.001)
+    return replace(head, decoding=replace(head.decoding, score=where(score > least, score, 0))).table()

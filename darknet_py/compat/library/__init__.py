@@ -1,0 +1,85 @@
+"""What `import darknet` gives: AlexeyAB's darknet.py, on our engine instead of libdarknet."""
+
+# ruff: noqa: F401 - every name here is public
+
+from types import SimpleNamespace
+
+from .detections import do_nms_obj, do_nms_sort
+from .helpers import (
+    bbox2points,
+    class_colors,
+    decode_detection,
+    detect_image,
+    draw_boxes,
+    load_network,
+    non_max_suppression_fast,
+    print_detections,
+    remove_negatives,
+    remove_negatives_faster,
+)
+from .images import (
+    array_to_image,
+    copy_image_from_bytes,
+    letterbox_image,
+    load_image,
+    make_image,
+    resize_image,
+    rgbgr_image,
+)
+from .legacy import c_array, classify, detect, performDetect, sample
+from .networks import (
+    free_network_ptr,
+    get_network_boxes,
+    load_meta,
+    load_net,
+    make_network_boxes,
+    network_height,
+    network_predict,
+    network_predict_batch,
+    network_width,
+    predict_image,
+    predict_image_letterbox,
+    reset_rnn,
+    set_gpu,
+)
+from .structures import BOX, DETECTION, DETNUMPAIR, IMAGE, METADATA, DETECTIONPtr, DETNUMPAIRPtr, FloatPtr, IntPtr
+
+
+def _nothing_to_do(*arguments: object) -> None:
+    """Python frees the memory itself, and nothing needs setting up."""
+
+
+free_image = free_detections = free_batch_detections = free_ptrs = init_cpu = _nothing_to_do
+load_net_custom = load_net
+predict = network_predict
+
+lib = SimpleNamespace(
+    copy_image_from_bytes=copy_image_from_bytes,
+    cuda_set_device=set_gpu,
+    do_nms_obj=do_nms_obj,
+    do_nms_sort=do_nms_sort,
+    free_batch_detections=free_batch_detections,
+    free_detections=free_detections,
+    free_image=free_image,
+    free_network_ptr=free_network_ptr,
+    free_ptrs=free_ptrs,
+    get_metadata=load_meta,
+    get_network_boxes=get_network_boxes,
+    init_cpu=init_cpu,
+    letterbox_image=letterbox_image,
+    load_image_color=load_image,
+    load_network=load_net,
+    load_network_custom=load_net_custom,
+    make_image=make_image,
+    make_network_boxes=make_network_boxes,
+    network_height=network_height,
+    network_predict_batch=network_predict_batch,
+    network_predict_image=predict_image,
+    network_predict_image_letterbox=predict_image_letterbox,
+    network_predict_ptr=network_predict,
+    network_width=network_width,
+    reset_rnn=reset_rnn,
+    resize_image=resize_image,
+    rgbgr_image=rgbgr_image,
+)
+"""The same functions under their names in C, for scripts that reach into the library."""

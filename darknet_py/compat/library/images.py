@@ -1,0 +1,86 @@
+"""libdarknet's images: planar floats from 0 to 1."""
+
+import os
+from ctypes import c_char_p, string_at
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from darknet_py import limits
+from darknet_py.backends.reference import ReferenceBackend
+from darknet_py.compat.library.structures import IMAGE, floats_at, pointer_to
+from darknet_py.errors import ImageError
+from darknet_py.graph import build
+from darknet_py.graph.filters import Floats
+from darknet_py.graph.ops import Graph, Shape
+from darknet_py.vision import image as pictures
+from darknet_py.vision.resize import Fit, Resizer, placement
+
+Name = str | bytes | os.PathLike[str]  # of a file: the C functions took bytes
+
+
+def planes(image: IMAGE) -> Floats:
+    """A (channels, height, width) view of the image's own memory."""
+    return floats_at(image.data, image.c, image.h, image.w)
+
+
+def make_image(w: int, h: int, c: int) -> IMAGE:
+    if min(w, h, c) < 1 or w * h * c > limits.TENSOR_VALUES:
+        raise ImageError(f"an image of {w}x{h}x{c} needs from 1 to {limits.TENSOR_VALUES:,} values")
+    return _holding(np.zeros((c, h, w), np.float32))
+
+
+def copy_image_from_bytes(image: IMAGE, data: Any) -> None:
+    """Fill the image from interleaved bytes, or from a `c_char_p` that points to them."""
+    count = image.h * image.w * image.c
+    values = np.frombuffer(string_at(data, count) if isinstance(data, c_char_p) else data, np.uint8)
+    if len(values) != count:
+        raise ImageError(f"an image of {image.w}x{image.h}x{image.c} takes {count:,} bytes, not {len(values):,}")
+    _fill(image, values.reshape(image.h, image.w, image.c))
+
+
+def load_image(path: Name, w: int = 0, h: int = 0) -> IMAGE:
+    """The file as RGB, stretched to `w` by `h` unless one of them is 0."""
+    pixels = pictures.load_image(os.fsdecode(path))
+    image = make_image(*pixels.size, 3)
+    _fill(image, pixels.array)
+    return resize_image(image, w, h) if w and h else image
+
+
+def resize_image(image: IMAGE, w: int, h: int) -> IMAGE:
+    return _fitted(image, w, h, "stretch")
+
+
+def letterbox_image(image: IMAGE, w: int, h: int) -> IMAGE:
+    return _fitted(image, w, h, "letterbox")
+
+
+def rgbgr_image(image: IMAGE) -> None:
+    colours = planes(image)[:3]
+    colours[:] = colours[::-1]
+
+
+def array_to_image(array: NDArray[np.uint8]) -> tuple[IMAGE, Floats]:
+    """An image of a (height, width, channels) array, and the flat floats that it points to."""
+    floats = np.ascontiguousarray(array.transpose(2, 0, 1), np.float32) / np.float32(255)
+    return _holding(floats), floats.ravel()
+
+
+def _holding(floats: Floats) -> IMAGE:
+    return IMAGE(*reversed(floats.shape), pointer_to(floats))
+
+
+def _fill(image: IMAGE, interleaved: NDArray[np.uint8]) -> None:
+    np.divide(interleaved.transpose(2, 0, 1), np.float32(255), out=planes(image))
+
+
+def _fitted(image: IMAGE, w: int, h: int, fit: Fit) -> IMAGE:
+    pixels, result = pictures.Pixels(planes(image), planar=True), make_image(w, h, image.c)
+    target = Shape(h, w, image.c)
+    resizer = Resizer(pixels.format, target)
+    graph = Graph((resizer.pixels, resizer.placement), (build.to_planar(resizer.output),))
+    ((planes(result)[:],),) = (
+        ReferenceBackend().compile(graph).run([[pixels.array, placement(pixels.size, target, fit)]])
+    )
+    return result

@@ -1,0 +1,3 @@
+from darknet_py.compat.program import main
+
+raise SystemExit(main())

@@ -1,0 +1,151 @@
+"""`detector demo`: a video, camera or stream, to the terminal, a window, files and two ports."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+from itertools import chain, repeat
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from darknet_py.compat.program import wording
+from darknet_py.compat.program.call import Call
+from darknet_py.compat.program.finding import Found, find, open_detector
+from darknet_py.compat.program.outputs import JsonFile, jpeg, open_window, save
+from darknet_py.compat.program.streams import JsonStream, MjpegStream, Stream
+from darknet_py.detections import Detections
+from darknet_py.errors import OptionError
+from darknet_py.formats.text import read_data
+from darknet_py.pipeline.frames import Failure, Frame, Result
+from darknet_py.pipeline.overlap import write_behind
+from darknet_py.pipeline.reading import read_frames
+from darknet_py.pipeline.rendering import annotated_bgr
+from darknet_py.pipeline.sources import Source, find_sources
+from darknet_py.pipeline.video import USUAL_FPS, write_video
+
+S = TypeVar("S", bound=Stream)
+
+CLEAR_SCREEN = "\033[H\033[J"
+FILE_QUALITY, STREAM_QUALITY = 95, 40
+AVERAGE_SECONDS = 3
+
+
+class Step(NamedTuple):
+    number: int  # from 1, counting only the frames that are searched
+    found: Found
+    drawn: Detections
+    rates: str
+
+
+class Rendered(NamedTuple):
+    step: Step
+    text: str
+    json: bytes
+    picture: bytes | None
+    stream_picture: bytes | None
+    video_frame: NDArray[np.uint8] | None
+
+
+class Sinks:
+    """All that the flags ask for. Any thread may render a frame; one writes them, in order."""
+
+    def __init__(self, call: Call, stack: ExitStack, fps: float) -> None:
+        self._flags, self._prefix = call.flags, call.flags.get("-prefix")
+        self._json_stream = _stream(call, stack, "-json_port", JsonStream)
+        self._mjpeg_stream = _stream(call, stack, "-mjpeg_port", MjpegStream)
+        video, results = call.flags.get("-out_filename"), call.flags.get("-json_file_output")
+        self._video = stack.enter_context(write_video(call.output(video), fps)) if video else None
+        self._json_file = stack.enter_context(closing(JsonFile(call.output(results)))) if results else None
+
+    def render(self, step: Step) -> Rendered:
+        lines = wording.frame_lines(step.found, "-ext_output" in self._flags) if step.drawn else ""
+        is_streamed = self._mjpeg_stream and self._mjpeg_stream.has_clients
+        picture = step.drawn.draw() if self._prefix or is_streamed else None
+        return Rendered(
+            step,
+            f"{CLEAR_SCREEN}Objects:\n\n{lines}\n{step.rates}",
+            wording.json_object(step.found, step.number) if self._json_file or self._json_stream else b"",
+            jpeg(picture, FILE_QUALITY, self._prefix) if picture and self._prefix else None,
+            jpeg(picture, STREAM_QUALITY, "-mjpeg_port") if picture and is_streamed else None,
+            annotated_bgr(step.drawn) if self._video else None,
+        )
+
+    def write(self, rendered: Rendered) -> None:
+        if self._json_stream:
+            self._json_stream.send(rendered.json)
+        if self._json_file:
+            self._json_file.add(rendered.json)
+        if rendered.picture:
+            save(Path(f"{self._prefix}_{rendered.step.number:08}.jpg"), rendered.picture)
+        if self._mjpeg_stream and rendered.stream_picture:
+            self._mjpeg_stream.send_picture(rendered.stream_picture)
+        if self._video and rendered.video_frame is not None:
+            self._video.write(rendered.video_frame)
+        print(rendered.text, flush=True)
+
+
+def demo(call: Call, data: str, cfg: str, weights: str | None = None, video: str | None = None) -> None:
+    threshold, seconds = call.number("-thresh", 0.25), call.number("-time_limit_sec", 0)
+    if "-http_post_host" in call.flags:
+        raise OptionError("-http_post_host is not supported: read the results from -json_port instead")
+    sources = _sources(video or str(call.integer("-c", 0, high=9999)))
+    is_benchmark = "-benchmark" in call.flags
+    print("Demo", f"video file: {sources[0]}" if video else f"Webcam index: {sources[0]}", sep="\n")
+    detector = open_detector(call, read_data(data), cfg, weights, "-letter_box" in call.flags or None)
+
+    with ExitStack() as stack:
+        frames = _good_frames(call, stack.enter_context(closing(read_frames(sources))))
+        if (first := next(frames, None)) is None:
+            return
+        print("Video stream: {} x {} ".format(*first.pixels.size), flush=True)  # OpenDataCam reads this line
+        sinks = Sinks(call, stack, first.fps or USUAL_FPS)
+        if window := None if call.flags.keys() & {"-dont_show", "-prefix", "-benchmark"} else open_window():
+            stack.callback(window.close)
+        queue = stack.enter_context(write_behind(sinks.render, sinks.write))
+        start, rates = time.perf_counter(), _rates()
+        for number, frame in enumerate(repeat(first) if is_benchmark else chain([first], frames), 1):
+            found = find(detector, frame.pixels, threshold)
+            drawn = found.detections()[: 0 if is_benchmark or "-dontdraw_bbox" in call.flags else None]
+            queue(Step(number, found, drawn, next(rates)))
+            if window and not window.show(Result(frame.source, frame.number, drawn)):
+                break
+            if 0 < seconds < time.perf_counter() - start:
+                break
+    print("input video stream closed. ")
+    if "-out_filename" in call.flags:
+        print("output_video_writer closed. ")
+
+
+def _sources(name: str) -> list[Source]:
+    """As in C, a file is a video whatever its name ends in."""
+    if Path(name).is_file():
+        return [Source(name, "video")]
+    return find_sources(name)
+
+
+def _good_frames(call: Call, items: Iterable[Frame | Failure]) -> Iterator[Frame]:
+    for item in items:
+        if isinstance(item, Frame):
+            yield item
+        else:
+            call.fail(f"Error: {item.error}")
+
+
+def _stream(call: Call, stack: ExitStack, flag: str, kind: type[S]) -> S | None:
+    port = call.integer(flag, 0, low=-1, high=65535)
+    return stack.enter_context(closing(kind(call.flags.get("-host", "127.0.0.1"), port))) if port > 0 else None
+
+
+def _rates() -> Iterator[str]:
+    """For each frame: a smoothed rate, and the mean over the last few seconds."""
+    smoothed = mean = 0.0
+    before = since = time.perf_counter()
+    count = 0
+    while True:
+        yield f"FPS:{smoothed:.1f} \t AVG_FPS:{mean:.1f}"
+        now, count = time.perf_counter(), count + 1
+        smoothed, before = 0.9 * smoothed + 0.1 / (now - before), now
+        if now - since >= AVERAGE_SECONDS:
+            mean, since, count = count / (now - since), now, 0

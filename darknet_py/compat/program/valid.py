@@ -1,0 +1,146 @@
+"""`detector valid`: result files for the evaluation tools of COCO, Pascal VOC, ImageNet, KITTI and BDD."""
+
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from darknet_py.compat.boxes import corners
+from darknet_py.compat.program.call import Call
+from darknet_py.compat.program.finding import find, head_lines, open_detector
+from darknet_py.compat.program.inputs import Photo, listed, read_photos
+from darknet_py.compat.program.outputs import save
+from darknet_py.compat.program.wording import quoted
+from darknet_py.detector import Detector
+from darknet_py.errors import NamesError
+from darknet_py.files import replacing
+from darknet_py.formats.labels import COCO_CATEGORY_IDS
+from darknet_py.formats.text import read_data
+from darknet_py.graph.filters import Floats
+
+THRESHOLD, NMS = 0.001, 0.6
+KITTI_NAMES = ("car", "pedestrian", "cyclist")
+BDD_NAMES = ("bike", "bus", "car", "motor", "person", "rider", "traffic light", "traffic sign", "train", "truck")
+
+
+class Entry(NamedTuple):
+    """One picture's results, with a row for each box and class."""
+
+    photo: Photo
+    xywh: Floats  # in pixels
+    class_ids: list[int]
+    scores: list[float]
+
+    @property
+    def name(self) -> str:
+        return Path(self.photo.path).name.partition(".")[0]
+
+    def clipped(self, first: int = 0) -> Floats:
+        """Left, top, right and bottom, with pixels counted from `first`."""
+        edges = (corners(self.xywh.astype(float)) + first).astype(np.float32)
+        return np.hstack(
+            [edges[:, :2].clip(first), np.minimum(edges[:, 2:], np.array(self.photo.pixels.size, np.float32))]
+        )
+
+    def rows(self, boxes: Floats, between: str = " ") -> Iterator[tuple[int, float, str]]:
+        texts = (between.join(["{:f}"] * 4).format(*box) for box in boxes.tolist())
+        return zip(self.class_ids, self.scores, texts, strict=True)
+
+
+def valid(call: Call, data: str, cfg: str, weights: str | None = None) -> None:
+    settings = read_data(data)
+    paths = listed(settings, "valid")
+    detector = open_detector(call, settings, cfg, weights)
+    if "map" in settings.values and detector.network.model.heads[-1].descend:
+        raise NamesError(f"{data}: a map of YOLO9000's classes is not supported")
+    kind = settings.values.get("eval", "voc").lower()
+    write, name, most_classes = FORMATS.get(kind, FORMATS["voc"])
+    if len(detector.names) > most_classes:
+        raise NamesError(f"{data}: eval = {kind} has {most_classes} classes, but {cfg} has {len(detector.names)}")
+    print(head_lines(detector), end="")
+    start = time.perf_counter()
+    entries = (_entry(detector, photo) for photo in read_photos(call, paths))
+    write(entries, f"{settings.values.get('results', 'results')}/{call.flags.get('-out', name)}", detector.names)
+    print(f"Total Detection Time: {time.perf_counter() - start:f} Seconds", file=sys.stderr)
+
+
+def _entry(detector: Detector, photo: Photo) -> Entry:
+    if photo.number % 4 == 0:
+        print(photo.number, file=sys.stderr)
+    found = find(detector, photo.pixels, THRESHOLD, NMS, in_pixels=True)
+    boxes, class_ids, scores = found.pairs()
+    return Entry(photo, found.xywh[boxes], class_ids.tolist(), scores.tolist())
+
+
+def _coco(entries: Iterable[Entry], stem: str, names: list[str]) -> None:
+    def records(entry: Entry) -> Iterator[str]:
+        boxes = entry.clipped()
+        boxes[:, 2:] -= boxes[:, :2]
+        digits = re.match(r"[0-9]+", entry.name) or re.search(r"[0-9]+$", entry.name)  # as in COCO_val2014_000042
+        image = int(digits[0]) if digits else entry.photo.number
+        for class_id, score, box in entry.rows(boxes, ", "):
+            category = COCO_CATEGORY_IDS[class_id]
+            yield f'{{"image_id":{image}, "category_id":{category}, "bbox":[{box}], "score":{score:f}}}'
+
+    _stream(f"{stem}.json", (record for entry in entries for record in records(entry)), "[\n", ",\n", "\n]\n")
+
+
+def _bdd(entries: Iterable[Entry], stem: str, names: list[str]) -> None:
+    records = (
+        f'\t{{\n\t\t"name":{quoted(Path(entry.photo.path).name.replace(".jpg", ""))},\n'
+        f'\t\t"category":"{BDD_NAMES[class_id]}",\n\t\t"bbox":[{box}],\n\t\t"score":{score:f}\n\t}}'
+        for entry in entries
+        for class_id, score, box in entry.rows(entry.clipped(), ", ")
+    )
+    _stream(f"{stem}.json", records, "[\n", ",\n", "\n]\n")
+
+
+def _imagenet(entries: Iterable[Entry], stem: str, names: list[str]) -> None:
+    lines = (
+        f"{entry.photo.number} {class_id + 1} {score:f} {box}\n"
+        for entry in entries
+        for class_id, score, box in entry.rows(entry.clipped())
+    )
+    _stream(f"{stem}.txt", lines)
+
+
+def _kitti(entries: Iterable[Entry], stem: str, names: list[str]) -> None:
+    for entry in entries:
+        lines = (
+            f"{KITTI_NAMES[class_id]} -1 -1 -10 {box} -1 -1 -1 -1000 -1000 -1000 -10 {score:f}\n"
+            for class_id, score, box in entry.rows(entry.clipped())
+        )
+        save(Path(stem, "data", f"{entry.name}.txt"), "".join(lines))
+
+
+def _voc(entries: Iterable[Entry], stem: str, names: list[str]) -> None:
+    """A file for each class."""
+    paths = [Path(stem + re.sub(r"[/\\]", "_", name) + ".txt") for name in names]
+    lines: dict[Path, list[str]] = {path: [] for path in paths}
+    for entry in entries:
+        name = entry.name
+        for class_id, score, box in entry.rows(entry.clipped(first=1)):
+            lines[paths[class_id]].append(f"{name} {score:f} {box}\n")
+    for path, its_lines in lines.items():
+        save(path, "".join(its_lines))
+
+
+def _stream(path: str, records: Iterable[str], start: str = "", between: str = "", end: str = "") -> None:
+    with replacing(Path(path)) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        file.write(start)
+        file.writelines(between + record if index else record for index, record in enumerate(records))
+        file.write(end)
+
+
+FORMATS: dict[str, tuple[Callable[[Iterable[Entry], str, list[str]], None], str, float]] = {
+    "coco": (_coco, "coco_results", len(COCO_CATEGORY_IDS)),
+    "voc": (_voc, "comp4_det_test_", np.inf),
+    "imagenet": (_imagenet, "imagenet-detection", np.inf),
+    "kitti": (_kitti, "kitti_results", len(KITTI_NAMES)),
+    "bdd": (_bdd, "bdd_results", len(BDD_NAMES)),
+}
+"""By the .data file's `eval`: the writer, the name that -out replaces, and the most classes that it can name."""
