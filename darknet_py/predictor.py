@@ -29,7 +29,7 @@ Names: TypeAlias = PathLike | Sequence[str] | None
 def class_names(names: Names, network: Network, classes: int, warn_of_extra: bool) -> list[str]:
     """Names from a list, a .names file or a .data file; else those that go with the cfg; else numbers."""
     cfg = network.model.cfg.path
-    if names is None and (names := zoo.find_names(cfg)) is None:
+    if names is None and (names := zoo.find_names(cfg, network.model.parameter_count)) is None:
         return [str(number) for number in range(classes)]
     source: PathLike = "the list of names"
     if isinstance(names, str | os.PathLike):

@@ -15,7 +15,7 @@ ACTIVATIONS = {"mish": nn.Mish, "logistic": nn.Sigmoid, "linear": nn.Identity}
 class Model(nn.Module):
     def __init__(self, net: Net) -> None:
         super().__init__()
-        self.layers: list[tuple[str, dict[str, Any]]] = net.layers
+        self.layers: list[tuple[str, Any]] = list(net.layers)
         self.convolutions = nn.ModuleDict()
         widths: list[int] = []
         width = 3
@@ -46,12 +46,12 @@ class Model(nn.Module):
                 case "upsample":
                     x = nn.functional.interpolate(x, scale_factor=options["stride"])
                 case "yolo":
-                    heads.append(x.unflatten(1, (len(options["mask"]), -1)).movedim(2, -1).float())
+                    heads.append(torch.unflatten(x, 1, (len(options["mask"]), -1)).movedim(2, -1))
             outputs.append(x)
         return heads
 
     def save_weights(self, path: Path, pictures_seen: int) -> None:
-        arrays = []
+        arrays: list[Any] = []
         for block in self.convolutions.values():
             conv, norm, _ = block.children()
             if isinstance(norm, nn.BatchNorm2d):

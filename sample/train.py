@@ -77,7 +77,7 @@ def train(steps: int, batch_count: int, output: Path) -> None:
     random.seed(0)
     torch.manual_seed(0)
     net = digits()
-    model = Model(net).to(memory_format=torch.channels_last)
+    model = Model(net).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     batches = make_batches(batch_count, [options for section, options in net.layers if section == "yolo"])
     optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, max_lr=6e-3, total_steps=steps, pct_start=0.1)

@@ -20,16 +20,17 @@ def _onnx_path(context: click.Context, parameter: click.Parameter, path: Path | 
 @options.weights_options
 @options.size_option
 @click.option("--decode", is_flag=True, help="End in one table of boxes and scores, not in the heads' raw values.")
+@click.option("--expand-mish", is_flag=True, help="Write mish as a formula: quicker in ONNX Runtime, 32-bit only.")
 @click.option(
     "--output",
     type=click.Path(dir_okay=False, path_type=Path),
     callback=_onnx_path,
     help="[default: the cfg's name with .onnx]",
 )
-def export(decode: bool, output: Path | None, **model: Any) -> None:
+def export(decode: bool, expand_mish: bool, output: Path | None, **model: Any) -> None:
     """Write a network as ONNX, with a free batch size, and print the file's path."""
     network = Network.load(**model, device="numpy")
     output = output or Path(f"{network.model.cfg.path.stem}.onnx")
     with replacing(output) as draft:
-        draft.write_bytes(to_onnx(network, decode).SerializeToString())
+        draft.write_bytes(to_onnx(network, decode, expand_mish=expand_mish).SerializeToString())
     click.echo(output)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from darknet_py.errors import OptionError, OutputError
+from darknet_py.export.maths import NATIVE_ACTIVATIONS
 from darknet_py.export.ops import translate
 from darknet_py.export.tensors import Tensor, concatenate, reshape, transpose
 from darknet_py.network import Network
@@ -17,11 +18,12 @@ __all__ = ["to_onnx"]
 MOST_PARAMETERS = 500_000_000  # an ONNX file is one protocol buffer, which holds 2 GiB
 
 
-def to_onnx(network: Network, decode: bool = False) -> onnx.ModelProto:
+def to_onnx(network: Network, decode: bool = False, *, expand_mish: bool = False) -> onnx.ModelProto:
     """The network at its current size, for any number of images: `images` is (N, channels, height, width).
 
     The outputs are those of `Network.forward`. With `decode` there is one, `candidates`, of shape
     (N, boxes, 5 + classes): centre x, centre y, width and height as fractions of the input, objectness, and the scores.
+    `expand_mish` writes mish as its formula: twice as quick in ONNX Runtime on a CPU, but unfit for 16-bit floats.
     """
     try:
         from darknet_py.export.protobuf import to_model
@@ -36,7 +38,8 @@ def to_onnx(network: Network, decode: bool = False) -> onnx.ModelProto:
 
     names = {model.input: "images"} | {state.before: f"state{index}" for index, state in enumerate(model.states)}
     results = [head.table() for head in model.heads] if decode else model.outputs
-    tensors = translate([*results, *(state.after for state in model.states)], names)
+    natives = [name for name in NATIVE_ACTIVATIONS if not (expand_mish and name == "mish")]
+    tensors = translate([*results, *(state.after for state in model.states)], names, natives)
     if decode:
         outputs = {"candidates": _as_rows([tensors[table] for table in results])}
     else:

@@ -86,11 +86,14 @@ NATIVE_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 _ARGUMENT = variable("argument")
-_PATTERNS = [(ACTIVATIONS[name](_ARGUMENT), native) for name, native in NATIVE_ACTIVATIONS.items()]
+_PATTERNS = {name: ACTIVATIONS[name](_ARGUMENT) for name in NATIVE_ACTIVATIONS}
 
 
-def tabulate(formula: Formula, shape: tuple[int, ...], inputs: Sequence[Value]) -> Value:
-    """The formula's values, which broadcast to `shape`: (channels, height, width)."""
+def tabulate(formula: Formula, shape: tuple[int, ...], inputs: Sequence[Value], natives: Sequence[str]) -> Value:
+    """The formula's values, which broadcast to `shape`: (channels, height, width).
+
+    The activations named in `natives` become ONNX's own nodes.
+    """
     coordinates = dict(zip("cyx", np.indices(shape, sparse=True), strict=True))
     leaves: Maths = {
         "variable": coordinates.__getitem__,
@@ -100,19 +103,19 @@ def tabulate(formula: Formula, shape: tuple[int, ...], inputs: Sequence[Value]) 
 
     def visit(part: Formula, args: list[Value]) -> Value:
         maths = {**(ONNX if any(isinstance(arg, Tensor) for arg in args) else NUMPY), **leaves}
-        values[part] = _native_activation(part, values) or maths[part.op](*part.payload, *args)
+        values[part] = _native_activation(part, values, natives) or maths[part.op](*part.payload, *args)
         return values[part]
 
     return fold(formula, visit)
 
 
-def _native_activation(part: Formula, values: dict[Formula, Value]) -> Tensor | None:
+def _native_activation(part: Formula, values: dict[Formula, Value], natives: Sequence[str]) -> Tensor | None:
     """One node for a whole activation. Those made for its pieces are then read by nothing, and never written."""
-    for pattern, native in _PATTERNS:
+    for name in natives:
         arguments: set[Formula] = set()
-        if _matches(pattern, part, arguments) and len(arguments) == 1:
+        if _matches(_PATTERNS[name], part, arguments) and len(arguments) == 1:
             argument = values[arguments.pop()]
-            return native(argument) if isinstance(argument, Tensor) else None
+            return NATIVE_ACTIVATIONS[name](argument) if isinstance(argument, Tensor) else None
     return None
 
 

@@ -13,25 +13,25 @@ from darknet_py.graph import ops
 from darknet_py.graph.ops import Node, Window
 
 
-def translate(outputs: Sequence[Node], input_names: Mapping[Node, str]) -> dict[Node, Tensor]:
+def translate(outputs: Sequence[Node], input_names: Mapping[Node, str], natives: Sequence[str]) -> dict[Node, Tensor]:
     """The tensors of the inputs and outputs of a graph that no pass has changed. The image is the first input."""
     inputs = {node: Tensor("Input", [], _planar(node), {"name": name}) for node, name in input_names.items()}
     batch = Tensor("Shape", [next(iter(inputs.values()))], (), {"end": 1})
     values: dict[Node, Value] = dict(inputs)
     for node in ops.in_order(outputs):
         if node not in inputs:
-            values[node] = _translate(node, [values[source] for source in node.inputs], batch)
+            values[node] = _translate(node, [values[source] for source in node.inputs], batch, natives)
     return inputs | {node: _expanded(values[node], _planar(node), batch) for node in outputs}
 
 
-def _translate(node: Node, inputs: list[Value], batch: Tensor) -> Value:
+def _translate(node: Node, inputs: list[Value], batch: Tensor, natives: Sequence[str]) -> Value:
     shape = _planar(node)
     tensors = [_expanded(value, _planar(source), batch) for value, source in zip(inputs, node.inputs, strict=True)]
     match op := node.op:
         case ops.Constant():
             return op.values.transpose(2, 0, 1)
         case ops.Map():
-            value = tabulate(op.formula, shape, inputs)
+            value = tabulate(op.formula, shape, inputs, natives)
             return _expanded(value, shape, batch) if isinstance(value, Tensor) else np.broadcast_to(value, shape)
         case ops.Convolution():
             options = {"group": op.groups, "dilations": [op.window.dilation] * 2}

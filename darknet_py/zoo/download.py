@@ -45,10 +45,12 @@ def _transfer_fault(file: Remote, url: str, target: Path) -> str | None:
     import requests
     from tqdm import tqdm
 
-    # The delay keeps the bar away from small files and failed connections. Pooch sets the total.
-    with tqdm(desc=file.name, total=1, unit="B", unit_scale=True, delay=0.3, leave=False) as bar:
+    size = file.parameters and 4 * file.parameters + max(HEADER_SIZES)
+    # The delay keeps the progress bar away from small files and from connections that fail.
+    bar = {"desc": file.name, "delay": 0.3, "bytes": False, "unit": "B", "unit_scale": True}
+    with target.open("wb") as plain, tqdm.wrapattr(plain, "write", total=size, **bar) as counted:
         try:
-            pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16, timeout=TIMEOUTS)(url, str(target), None)
+            pooch.HTTPDownloader(chunk_size=1 << 16, timeout=TIMEOUTS)(url, counted, None)
         except requests.HTTPError as error:
             return str(error).partition(" for url")[0]
         except (requests.ConnectionError, requests.Timeout):

@@ -46,12 +46,15 @@ def find_weights(cfg: Path) -> Path:
     return fetch_model(model)
 
 
-def find_names(cfg: Path) -> Path | None:
-    """The .names beside the cfg, else the published model's own if they are on this machine."""
+def find_names(cfg: Path, parameter_count: int | None = None) -> Path | None:
+    """The .names beside the cfg, else the published model's own if they are on this machine.
+
+    A `parameter_count` that the caller already knows saves lowering the cfg again.
+    """
     if beside := first_file(cfg.with_suffix(".names")):
         return beside
     model = published_models().get(cfg.stem)
-    if model and (cfg == stored(model.cfg) or _fits_weights(cfg, model)):
+    if model and model.parameters == (parameter_count or _parameter_count(cfg)):
         return stored(model.names)
     return None
 
@@ -79,13 +82,13 @@ def _published_cfg(model: Published) -> Path:
     return downloads_dir() / model.cfg
 
 
-def _fits_weights(cfg: Path, model: Published) -> bool:
-    return lower(read_cfg(cfg)).parameter_count == model.parameters
+def _parameter_count(cfg: Path) -> int:
+    return lower(read_cfg(cfg)).parameter_count
 
 
 def _has_published_network(cfg: Path, model: Published) -> bool:
     # The count comes first: it rules out most custom networks without fetching the published cfg.
-    if not _fits_weights(cfg, model):
+    if _parameter_count(cfg) != model.parameters:
         return False
     published = lower(read_cfg(_published_cfg(model)))
     height, width, _ = published.input.shape

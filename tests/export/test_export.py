@@ -124,6 +124,13 @@ def test_a_yolov4_style_network_becomes_only_the_nodes_that_runtimes_fuse():
     assert "Gather" not in {node.op_type for node in to_onnx(network, decode=True).graph.node}
 
 
+def test_mish_can_be_written_as_its_formula(load):
+    network = load("[conv] filters=4 activation=mish")
+    model, x = to_onnx(network, expand_mish=True), 30 * random_input(network)
+    assert "Mish" not in {node.op_type for node in model.graph.node}
+    assert relative_error(run(model, images=x)[0], network.forward(x)[0]) < 1e-5
+
+
 def test_a_network_without_heads_cannot_be_decoded(load):
     with pytest.raises(OptionError, match="no detection head"):
         to_onnx(load(CONV), decode=True)

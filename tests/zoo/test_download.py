@@ -22,7 +22,7 @@ def fetch_from(mirror, *paths):
     return fetch_model(published_models()["toy"])
 
 
-def test_mirrors_are_tried_in_turn_and_nothing_is_printed(mirror, capfd):
+def test_mirrors_are_tried_in_turn_and_stdout_stays_empty(mirror, capfd):
     assert fetch_from(mirror, *FAULTS, "/toy.weights").read_bytes() == mirror.files["/toy.weights"]
     assert mirror.requests[2:] == [*FAULTS, "/toy.weights"]
     assert capfd.readouterr().out == ""
