@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import struct
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
@@ -106,7 +107,7 @@ def _decode(source: Any) -> NDArray[np.uint8]:
         raise ImageError(f"{name}: not a picture in any format that Pillow reads") from None
     except Image.DecompressionBombError:
         raise ImageError(f"{name}: has more pixels than the limit of {limits.IMAGE_PIXELS:,}") from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:  # how Pillow's decoders report damage
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error) as error:  # how Pillow reports damage
         raise ImageError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
 
 
