@@ -6,12 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 
 import pytest
+from fastapi import HTTPException
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
 from darknet_py import Detector
 from darknet_py.errors import DeviceError, OptionError
 from darknet_py.pipeline import server
 from darknet_py.pipeline.server.schema import Result
+from darknet_py.pipeline.server.uploads import FORMATS, decode_upload
 from tests.networks import write_network
 
 
@@ -55,7 +59,7 @@ def test_a_body_or_a_form_gives_what_the_detector_gives(serve, detector, picture
 def test_formats_and_exif_rotation(serve, detector, picture):
     client, exif = serve(), Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
-    for kind in ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM"):
+    for kind in FORMATS:
         data = picture(kind=kind, exif=exif)
         assert client.post("/detect", content=data).json() == expected(detector, data)
 
@@ -146,6 +150,20 @@ def test_what_is_not_a_picture_answers_400(serve, picture):
     ]
     assert [client.post("/detect", **upload).status_code for upload in uploads] == [400] * len(uploads)
     assert queue_length(client) == 0
+
+
+@pytest.mark.filterwarnings("ignore")
+@settings(max_examples=300)
+@given(st.sampled_from(FORMATS), st.dictionaries(st.integers(0, 150), st.integers(0, 255), min_size=1, max_size=4))
+@example("JPEG", {41: 0x1A})  # the camera's make becomes the resolution, as text
+def test_a_damaged_picture_is_decoded_or_refused(picture, kind, damage):
+    exif = Image.Exif()
+    exif.update({ExifTags.Base.Make: "maker", ExifTags.Base.Orientation: 6})
+    data = bytes(damage.get(place, byte) for place, byte in enumerate(picture(kind=kind, exif=exif)))
+    try:
+        assert decode_upload(data, server.Settings(max_megapixels=1)).array.shape[2] == 3
+    except HTTPException as refusal:
+        assert refusal.status_code in (400, 413)
 
 
 def test_a_named_path_or_address_is_never_opened(serve, detector, picture, tmp_path):

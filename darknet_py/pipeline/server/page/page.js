@@ -4,7 +4,7 @@
 
 const $ = (id) => document.getElementById(id);
 const percent = (fraction) => `${Math.round(fraction * 100)}%`;
-const colour = (classId) => `hsl(${202 + classId * 137.508} 100% 68%)`; // golden turns, as in drawn pictures
+const colour = (classId) => `hsl(${202 + classId * 137.508} 100% 72%)`; // golden turns, as in drawn pictures
 
 let result = null;
 let latestFile = null;
