@@ -11,13 +11,13 @@ from darknet_py.detector import Detector
 from darknet_py.errors import ImageError, OptionError
 from darknet_py.extras import needing
 from darknet_py.files import PathLike
-from darknet_py.formats.text import read_data
+from darknet_py.formats.text import locate, read_data, read_lines
 from darknet_py.pipeline.evaluation.annotations import truths_from_coco
 from darknet_py.pipeline.evaluation.report import ClassScores, Evaluation
 from darknet_py.pipeline.evaluation.truth import truths_from_labels
 from darknet_py.pipeline.frames import Failure
 from darknet_py.pipeline.search import Search, search_sources
-from darknet_py.pipeline.sources import Named, Source, as_texts, as_they_come, find_sources
+from darknet_py.pipeline.sources import LISTS, Named, Source, as_texts, as_they_come, find_sources
 
 __all__ = ["ClassScores", "Evaluation", "evaluate"]
 
@@ -73,14 +73,20 @@ def data_files(sources: Named) -> list[str]:
     return [text for text in as_texts(sources) if Path(text).suffix.lower() == ".data"]
 
 
+def _valid_list(data_file: str) -> list[PathLike]:
+    """The list itself or, if its suffix would not mark it as one, its entries."""
+    path = read_data(data_file).file("valid")
+    return [path] if path.suffix.lower() in LISTS else [locate(line, path) for line in read_lines(path) if line]
+
+
 def _pictures(sources: Named, skip: Callable[[ImageError], None]) -> Iterator[Source]:
     """Each picture file once. Videos and cameras have no labels."""
     texts = as_texts(sources)
-    lists = {text: read_data(text).file("valid") for text in data_files(texts)}
+    lists = {text: _valid_list(text) for text in data_files(texts)}
     if annotations := [text for text in texts if text.lower().endswith(".json")]:
         raise OptionError(f"{annotations[0]}: give COCO annotations with --labels, and their pictures as the source")
     seen: set[str] = set()
-    for group in as_they_come(find_sources(lists.get(text, text) for text in texts)):
+    for group in as_they_come(find_sources(entry for text in texts for entry in lists.get(text, [text]))):
         for source in group:
             if source.problem or source.kind != "picture" or not source.is_file:
                 skip(ImageError(f"{source}: {source.problem or 'only picture files can be evaluated'}"))

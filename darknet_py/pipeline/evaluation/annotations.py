@@ -86,7 +86,7 @@ def _read_images(path: Path, names: Sequence[str]) -> list[Annotated]:
     for index, entry in enumerate(document["categories"]):
         with _reading(path, "categories", index):
             categories[_new_id(entry, categories)] = str(entry["name"])
-    classes = {category: _class_named(name, names) for category, name in categories.items()}
+    classes = _class_numbers(categories, names)
     unknown: dict[str, None] = {}
     for index, entry in enumerate(document["annotations"]):
         with _reading(path, "annotations", index):
@@ -140,12 +140,11 @@ def _object(entry: Any, class_id: int) -> Object:
     return Object(class_id, bbox, float(entry.get("area") or bbox[2] * bbox[3]), bool(int(entry.get("iscrowd") or 0)))
 
 
-def _class_named(name: str, names: Sequence[str]) -> int | None:
-    """By its exact spelling, else whatever its letter case and spacing."""
-    if name in names:
-        return names.index(name)
-    plain = _plain(name)
-    return next((number for number, other in enumerate(names) if _plain(other) == plain), None)
+def _class_numbers(categories: dict[str, str], names: Sequence[str]) -> dict[str, int | None]:
+    """Each category's class: by its exact name, else whatever the letter case and spacing."""
+    exact = {name: number for number, name in enumerate(names)}
+    plain = {_plain(name): number for name, number in exact.items()}
+    return {category: exact.get(name, plain.get(_plain(name))) for category, name in categories.items()}
 
 
 def _plain(name: str) -> str:

@@ -54,7 +54,7 @@ def _each_class(evaluation: Evaluation) -> Figure:
     rows, side = math.ceil(len(classes) / columns), max(1.9, 6 / columns)
     width, height = columns * side + 1, rows * side + 1.6  # inches; a layout engine takes seconds over 80 panels
     figure = Figure(figsize=(width, height))
-    figure.subplots_adjust(0.8 / width, 0.7 / height, 1 - 0.2 / width, 1 - 0.9 / height, wspace=0.12, hspace=0.34)
+    figure.subplots_adjust(0.8 / width, 0.7 / height, 1 - 0.2 / width, 1 - 0.9 / height, wspace=0.18, hspace=0.34)
     for place, scores in enumerate(classes):
         axes = figure.add_subplot(rows, columns, place + 1)
         _curves(axes, scores.precision50, scores.precision75)

@@ -75,7 +75,7 @@ def warn(message: str) -> None:
 
 
 def _places(picture: Source, folder: PathLike | None) -> list[Path]:
-    """By Darknet's rule; else beside the picture; else with `labels` for its last `images` folder, as later YOLOs do."""
+    """By Darknet's rule; else beside the picture; else under `labels` for `images`, as later YOLOs have it."""
     if folder is not None:
         return [Path(folder, picture.name).with_suffix(".txt")]
     path = Path(picture.location).absolute()
