@@ -31,6 +31,9 @@ class Progress(Observer):
             total = min(filter(None, (_total(sources), self._limit)), default=None)
             self._bar = tqdm(total=total, unit=" images", smoothing=0.05, dynamic_ncols=True, leave=False)
 
+    def joined(self, worker: str) -> None:
+        self._tell(f"Worker on {worker}")
+
     def text(self, records: str) -> None:
         try:
             with self._bar_hidden() if sys.stdout.isatty() else nullcontext():
@@ -45,13 +48,16 @@ class Progress(Observer):
         self._advance()
 
     def failed(self, failure: Failure) -> None:
-        with self._bar_hidden():
-            click.echo(f"Error: {printable(str(failure.error))}", err=True)
+        self._tell(f"Error: {printable(str(failure.error))}")
         self._advance()
 
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+
+    def _tell(self, message: str) -> None:
+        with self._bar_hidden():
+            click.echo(message, err=True)
 
     def _advance(self) -> None:
         if self._bar is not None:

@@ -8,10 +8,10 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from darknet_py.detector import Detector
 from darknet_py.errors import OptionError
+from darknet_py.pipeline.cluster import Cluster
 from darknet_py.pipeline.frames import Failure, Result
 from darknet_py.pipeline.outputs import Outputs
 from darknet_py.pipeline.overlap import write_behind
@@ -23,9 +23,6 @@ from darknet_py.pipeline.search import DEFAULT_SEARCH, Search, search_sources
 from darknet_py.pipeline.sources import Named, Source, as_texts, as_they_come, find_sources
 from darknet_py.pipeline.video import opencv
 from darknet_py.pipeline.window import Window
-
-if TYPE_CHECKING:
-    from darknet_py.pipeline.cluster import Cluster
 
 Item = Result | Rendered | Failure
 
@@ -43,10 +40,13 @@ class Summary:
 
 
 class Observer:
-    """Hears of a job as it goes. Override what you need; all but `starting` are called on the writing thread."""
+    """Hears of a job as it goes. Override what you need; the last three are called on the writing thread."""
 
     def starting(self, sources: Sequence[Source]) -> None:
         """Before any work, and again for each lot from stdin."""
+
+    def joined(self, worker: str) -> None:
+        """A worker on Ray has given its first results. `worker` says where it runs, and on what device."""
 
     def text(self, records: str) -> None:
         """The records, unless they go to a file."""
@@ -94,7 +94,7 @@ class Job:
             with ExitStack() as stack:
                 work: Callable[[Sequence[Source]], Generator[Item, None, None]]
                 if cluster:
-                    work = stack.enter_context(cluster.working(detector, self.search, self.outputs))
+                    work = stack.enter_context(cluster.working(detector, self.search, self.outputs, observer.joined))
                 else:
                     work = partial(search_sources, detector, search=self.search)
                 record = self._open_records(stack, detector.names, observer)

@@ -72,7 +72,7 @@ class Coco(Format):
     def text(self, result: Result) -> str:
         found = result.detections
         is_coco = len(self.names) == len(COCO_CATEGORY_IDS) and self.names[0] in ("person", "0")
-        records = []
+        records: list[str] = []
         for row in found:
             left, top, right, bottom = (
                 min(max(0.0, value), side)

@@ -36,10 +36,10 @@ class Rendered(NamedTuple):
     video_frame: NDArray[np.uint8] | None = None
 
 
-def render(outputs: Outputs, item: Result | Failure) -> Rendered | Failure:
+def render(outputs: Outputs, item: Result | Failure, with_video: bool = True) -> Rendered | Failure:
     if isinstance(item, Failure):
         return item
-    is_recorded = item.source.kind != "picture" and outputs.annotated_file(item.source)
+    is_recorded = with_video and item.source.kind != "picture" and outputs.annotated_file(item.source)
     light = item._replace(detections=replace(item.detections, image=None))
     return Rendered(light, list(_files(outputs, item)), annotated_bgr(item.detections) if is_recorded else None)
 

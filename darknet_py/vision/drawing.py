@@ -2,6 +2,7 @@
 
 import colorsys
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 
 from PIL import Image, ImageDraw, ImageFont
@@ -10,6 +11,8 @@ Colour = tuple[int, int, int]
 Box = tuple[float, float, float, float]
 
 GOLDEN_TURN = 0.381966  # keeps the hues of neighbouring classes far apart
+MOST_PROTECTED = 100  # captions that later ones keep clear of; beyond that, there is no room anyway
+SYSTEM_FONTS = ("DejaVuSans.ttf", "Arial Unicode.ttf", "arial.ttf")  # on Linux, macOS and Windows
 
 
 def class_colour(class_id: int) -> Colour:
@@ -24,11 +27,11 @@ def draw_boxes(picture: Image.Image, boxes: Iterable[tuple[Box, int, str]]) -> N
     pen = ImageDraw.Draw(picture)
     captions: list[tuple[Box, Image.Image]] = []
     for corners, class_id, text in boxes:
-        left, top, right, bottom = _inside(corners, picture.size)
-        pen.rectangle((left, top, right, bottom), outline=class_colour(class_id), width=thickness)
+        box = _inside(corners, picture.size)
+        pen.rectangle(box, outline=class_colour(class_id), width=thickness)
         caption = _caption(text, class_colour(class_id), text_size)
-        taken = [place for place, _ in captions]
-        captions.append((_free_place(left, top, caption.size, picture.size, taken), caption))
+        taken = [place for place, _ in captions[:MOST_PROTECTED]]
+        captions.append((_free_place(box, caption.size, picture.size, taken), caption))
     for place, caption in reversed(captions):
         picture.paste(caption, (int(place[0]), int(place[1])))
 
@@ -40,18 +43,20 @@ def _inside(corners: Box, size: tuple[int, int]) -> Box:
     return xs[0], ys[0], xs[1], ys[1]
 
 
-def _free_place(left: float, top: float, size: tuple[int, int], room: tuple[int, int], taken: list[Box]) -> Box:
-    """On top of the box if that is free, else the first free line inside it."""
-    width, height = size
+def _free_place(box: Box, size: tuple[int, int], room: tuple[int, int], taken: list[Box]) -> Box:
+    """On top of the box if that is free. Else inside a tall box, and around a short one, which it would hide."""
+    (left, top, _, bottom), (width, height) = box, size
     left = max(0, min(left, room[0] - width))
-    places = [(left, y, left + width, y + height) for line in range(-1, 3) if (y := top + line * height) >= 0]
+    inside, around = [top, top + height], [bottom + 1, top - 2 * height, bottom + 1 + height]
+    tops = [top - height, *(inside + around if bottom - top > 3 * height else around + inside)]
+    places = [(left, y, left + width, y + height) for y in tops if 0 <= y <= room[1] - height]
     free = (a for a in places if not any(a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3] for b in taken))
-    return next(free, places[0])
+    return next(free, places[0] if places else (left, 0, left + width, height))
 
 
 @lru_cache(maxsize=1024)
 def _caption(text: str, colour: Colour, size: int) -> Image.Image:
-    font, margin = _font(size), round(size * 0.3)
+    font, margin = _font(size, text.isascii()), round(size * 0.3)
     text = " ".join(text.split())
     caption = Image.new("RGB", (round(font.getlength(text)) + 2 * margin, size + margin + 2), colour)
     is_light = 0.299 * colour[0] + 0.587 * colour[1] + 0.114 * colour[2] > 135
@@ -60,5 +65,9 @@ def _caption(text: str, colour: Colour, size: int) -> Image.Image:
 
 
 @lru_cache(maxsize=16)
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+def _font(size: int, is_ascii: bool) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """Pillow's own font is the same everywhere, but has no accents or other alphabets."""
+    for name in () if is_ascii else SYSTEM_FONTS:
+        with suppress(OSError):
+            return ImageFont.truetype(name, size)
     return ImageFont.load_default(size)
