@@ -1,0 +1,101 @@
+// Convolution in fp32, on any card. Each thread computes PART_M pixels by PART_N filters, in squares of 4 by 4 that are
+// spread over the tile, so that a warp reads shared memory, and stores its results, in unbroken 16-byte runs.
+// The next step's tiles wait in registers while this step's are multiplied.
+// Weights are (GROUPS, PADDED_DEPTH, PADDED_FILTERS) floats.
+#include "gemm.cuh"
+
+constexpr int THREADS_ACROSS = TILE_N / PART_N, THREADS_DOWN = TILE_M / PART_M;
+static_assert(TILE_K == 16 && VECTOR == 4 && STAGES == 2);
+
+struct Stage {
+  float pixels[TILE_K][TILE_M];
+  float4 weights[TILE_K * TILE_N / 4];
+
+  // Pixels are transposed on their way in. Permuting rows by depth spreads those stores over all 32 banks.
+  DEVICE float& pixel(int depth, int row) { return pixels[depth][row ^ depth / 4 * 8]; }
+};
+
+// One thread's share of filling a stage: 4 depths of some pixels, loaded GRAIN at a time, and some weights.
+struct Loader {
+  static constexpr int DOWN = THREADS / 4, ROWS = TILE_M / DOWN;
+  static constexpr int ALL_CHUNKS = TILE_K * TILE_N / 4, CHUNKS = ceil_div(ALL_CHUNKS, THREADS);
+  Window windows[ROWS];
+  Floats<GRAIN> pixels[ROWS][4 / GRAIN];
+  float4 weights[CHUNKS];
+
+  DEVICE Loader(const Job& job) {
+    UNROLL for (int i = 0; i < ROWS; ++i) windows[i].move_to(job, threadIdx.x / 4 + i * DOWN);
+  }
+
+  static DEVICE int depth() { return threadIdx.x % 4 * 4; }
+  static DEVICE bool has_weights() { return ALL_CHUNKS >= THREADS || threadIdx.x < ALL_CHUNKS; }
+
+  DEVICE void begin(const Arguments& a, const Job& job, int step) {
+    UNROLL for (int j = 0; j < 4 / GRAIN; ++j) {
+      const Cell cell(step * TILE_K + depth() + j * GRAIN);
+      UNROLL for (int i = 0; i < ROWS; ++i) {
+        pixels[i][j] = {};
+        if (windows[i].has(cell)) pixels[i][j] = load_vector<GRAIN>(a.input0.data + (windows[i].offset + cell.offset));
+      }
+    }
+    const int filter = min(job.first_filter + int(threadIdx.x % (TILE_N / 4)) * 4, PADDED_FILTERS - 4);
+    const int row = job.group * PADDED_DEPTH + step * TILE_K + threadIdx.x / (TILE_N / 4);
+    const float4* first = (const float4*)((const float*)a.weights + (row * PADDED_FILTERS + filter));
+    UNROLL for (int i = 0; i < CHUNKS; ++i) {
+      if (has_weights()) weights[i] = load_global(first + i * (THREADS / (TILE_N / 4)) * (PADDED_FILTERS / 4));
+    }
+  }
+
+  DEVICE void end(Stage& stage) const {
+    UNROLL for (int i = 0; i < ROWS; ++i) {
+      UNROLL for (int j = 0; j < 4; ++j) {
+        stage.pixel(depth() + j, threadIdx.x / 4 + i * DOWN) = pixels[i][j / GRAIN][j % GRAIN];
+      }
+    }
+    UNROLL for (int i = 0; i < CHUNKS; ++i) {
+      if (has_weights()) stage.weights[threadIdx.x + i * THREADS] = weights[i];
+    }
+  }
+};
+
+// Where a thread's m-th pixel and n-th filter lie in the tile.
+DEVICE int tile_row(int m) { return (m / 4 * THREADS_DOWN + threadIdx.x / THREADS_ACROSS) * 4 + m % 4; }
+DEVICE int tile_column(int n) { return (n / 4 * THREADS_ACROSS + threadIdx.x % THREADS_ACROSS) * 4 + n % 4; }
+
+DEVICE void spread(float* values, const float4 four) {
+  values[0] = four.x, values[1] = four.y, values[2] = four.z, values[3] = four.w;
+}
+
+DEVICE void multiply(Stage& stage, float (&totals)[PART_M * PART_N]) {
+  UNROLL for (int k = 0; k < TILE_K; ++k) {
+    float pixels[PART_M], weights[PART_N];
+    UNROLL for (int m = 0; m < PART_M; m += 4) spread(pixels + m, *(const float4*)&stage.pixel(k, tile_row(m)));
+    UNROLL for (int n = 0; n < PART_N; n += 4) spread(weights + n, stage.weights[k * TILE_N / 4 + tile_column(n) / 4]);
+    UNROLL for (int m = 0; m < PART_M; ++m) {
+      UNROLL for (int n = 0; n < PART_N; ++n) totals[m * PART_N + n] += pixels[m] * weights[n];
+    }
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) convolve_fma(const Arguments a) {
+  Stage* const stages = (Stage*)shared_memory();
+  const Job job(a);
+  Loader loader(job);
+  float totals[PART_M * PART_N] = {};
+  loader.begin(a, job, job.first_step);
+#pragma unroll 1
+  for (int step = job.first_step; step < job.end_step; ++step) {
+    loader.end(stages[step & 1]);
+    __syncthreads();
+    if (step + 1 < job.end_step) loader.begin(a, job, step + 1);
+    multiply(stages[step & 1], totals);
+  }
+
+  if (!join_splits(a, job, totals)) return;
+  UNROLL for (int n = 0; n < PART_N; n += 4) {
+    UNROLL for (int m = 0; m < PART_M; ++m) {
+      const float* four = totals + m * PART_N + n;
+      job.store(a, tile_row(m), tile_column(n), {four[0], four[1], four[2], four[3]});
+    }
+  }
+}

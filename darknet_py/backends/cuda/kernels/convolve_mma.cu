@@ -1,0 +1,170 @@
+// Convolution on tensor cores: halves in, sums in fp32. Each warp computes PART_M pixels by PART_N filters.
+//
+// Tiles pass through a ring of STAGES buffers in shared memory, and from there through two sets of registers, so that
+// both kinds of load overlap the arithmetic. weights.py stores filters in strips of 32, in the order in which lanes
+// need them: a stage's weights are a plain copy, and are read without conflicts. It also shuffles each strip so that a
+// lane ends up with 8 neighbouring channels, which it stores as 16 bytes, with no detour through shared memory.
+#include "gemm.cuh"
+
+constexpr int SLICES = TILE_K / 16;                                // mma depths in a step
+constexpr int MMA_ROWS = PART_M / 16, STRIPS = PART_N / 32;        // in one warp
+constexpr int SLICE_CHUNKS = 16 * 32 / 8;                          // 16-byte chunks in one slice of one strip
+constexpr int PIXEL_BYTES = TILE_M * TILE_K * 2, STAGE_BYTES = PIXEL_BYTES + TILE_N * TILE_K * 2;
+static_assert(SLICES % 2 == 0 && VECTOR == 8 && (__CUDA_ARCH__ >= 800 || STAGES == 2));
+
+// A copy to shared memory. Turing has no cp.async: there, the data waits in registers between `begin` and `end`.
+template <class Chunk>
+struct Copy {
+#if __CUDA_ARCH__ >= 800
+  DEVICE void begin(char* target, const void* source, bool exists) { cp_async((Chunk*)target, (const Chunk*)source, exists); }
+  DEVICE void end(char*) {}
+#else
+  Chunk held;
+  DEVICE void begin(char*, const void* source, bool exists) { held = exists ? load_global((const Chunk*)source) : Chunk{}; }
+  DEVICE void end(char* target) { *(Chunk*)target = held; }
+#endif
+};
+
+DEVICE void commit_stage() {
+#if __CUDA_ARCH__ >= 800
+  cp_async_commit();
+#endif
+}
+
+DEVICE void await_oldest_stage() {
+#if __CUDA_ARCH__ >= 800
+  cp_async_wait<STAGES - 2>();
+#endif
+  __syncthreads();
+}
+
+DEVICE void mma(float* c, const unsigned (&a)[4], unsigned b0, unsigned b1) {
+#if __CUDA_ARCH__ >= 800
+  mma_16x8x16(c, a, b0, b1);
+#else
+  mma_16x8x8(c, a[0], a[1], b0);
+  mma_16x8x8(c, a[2], a[3], b1);
+#endif
+}
+
+// Where a pixel's depth lies in a stage. A row's 16-byte chunks are permuted by its number, so that the 8 rows which
+// ldmatrix reads together cover all 32 banks. The pattern repeats every 8 rows.
+DEVICE unsigned swizzled(unsigned row, unsigned depth) {
+  return row * TILE_K * 2 + (depth * 2 ^ row % 8 / (64 / TILE_K) * 16);
+}
+
+// One thread's share of filling a stage. It copies GRAIN channels at a time, as one `Grain`.
+struct Loader {
+  static constexpr int ACROSS = TILE_K / GRAIN, DOWN = THREADS / ACROSS;
+  static constexpr int ROWS = TILE_M / DOWN, CHUNKS = TILE_N * TILE_K / 8 / THREADS;
+  static_assert(DOWN % 8 == 0);
+  Window windows[ROWS];
+  int weight_offsets[CHUNKS];
+  Copy<Grain> pixels[ROWS];
+  Copy<uint4> weights[CHUNKS];
+
+  DEVICE Loader(const Job& job) {
+    UNROLL for (int i = 0; i < ROWS; ++i) windows[i].move_to(job, threadIdx.x / ACROSS + i * DOWN);
+    UNROLL for (int i = 0; i < CHUNKS; ++i) {
+      const int chunk = threadIdx.x % THREADS + i * THREADS;
+      int strip = job.first_filter / 32 + chunk / (SLICES * SLICE_CHUNKS);
+      if (PADDED_FILTERS % TILE_N) strip = min(strip, PADDED_FILTERS / 32 - 1);
+      strip += job.group * (PADDED_FILTERS / 32);
+      weight_offsets[i] = strip * (PADDED_DEPTH / 16 * SLICE_CHUNKS) + chunk % (SLICES * SLICE_CHUNKS);
+    }
+  }
+
+  static DEVICE int depth() { return threadIdx.x % ACROSS * GRAIN; }
+  static DEVICE int pixel_slot(int i) { return swizzled(threadIdx.x / ACROSS, depth()) + i * DOWN * TILE_K * 2; }
+  static DEVICE int weight_slot(int i) { return PIXEL_BYTES + (threadIdx.x + i * THREADS) * 16; }
+
+  DEVICE void begin(const Arguments& a, char* stage, int step) {
+    const Cell cell(step * TILE_K + depth());
+    const Half* cells = a.input0.data + cell.offset;
+    const uint4* slices = (const uint4*)a.weights + step * SLICES * SLICE_CHUNKS;
+    UNROLL for (int i = 0; i < ROWS; ++i) {
+      pixels[i].begin(stage + pixel_slot(i), cells + windows[i].offset, windows[i].has(cell));
+    }
+    UNROLL for (int i = 0; i < CHUNKS; ++i) weights[i].begin(stage + weight_slot(i), slices + weight_offsets[i], true);
+  }
+
+  DEVICE void end(char* stage) {
+    UNROLL for (int i = 0; i < ROWS; ++i) pixels[i].end(stage + pixel_slot(i));
+    UNROLL for (int i = 0; i < CHUNKS; ++i) weights[i].end(stage + weight_slot(i));
+  }
+};
+
+DEVICE int lane() { return threadIdx.x % 32; }
+DEVICE int warp_row() { return threadIdx.x / 32 / (TILE_N / PART_N) * PART_M; }
+DEVICE int warp_column() { return threadIdx.x / 32 % (TILE_N / PART_N) * PART_N; }
+
+// A warp's operands for one slice of the depth. Its totals are (MMA_ROWS, STRIPS, 4 mma columns, 4).
+struct Fragments {
+  unsigned pixels[MMA_ROWS][4];
+  uint4 weights[STRIPS][2];  // two mma columns in each
+
+  DEVICE void read(const char* stage, int slice) {
+    const char* row = stage + swizzled(warp_row() + lane() % 16, slice * 16 + lane() / 16 * 8);
+    UNROLL for (int m = 0; m < MMA_ROWS; ++m) ldmatrix(pixels[m], row + m * 16 * TILE_K * 2);
+    const uint4* strips = (const uint4*)(stage + PIXEL_BYTES) + warp_column() / 32 * SLICES * SLICE_CHUNKS + lane();
+    UNROLL for (int n = 0; n < STRIPS * 2; ++n) {
+      weights[n / 2][n % 2] = strips[(n / 2 * SLICES + slice) * SLICE_CHUNKS + n % 2 * 32];
+    }
+  }
+
+  DEVICE void multiply(float* totals) const {
+    UNROLL for (int m = 0; m < MMA_ROWS; ++m) {
+      UNROLL for (int n = 0; n < STRIPS * 2; ++n) {
+        const uint4& two = weights[n / 2][n % 2];
+        mma(totals + (m * STRIPS * 2 + n) * 8, pixels[m], two.x, two.y);
+        mma(totals + (m * STRIPS * 2 + n) * 8 + 4, pixels[m], two.z, two.w);
+      }
+    }
+  }
+};
+
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) convolve_mma(const Arguments a) {
+  char* const ring = shared_memory();
+  const Job job(a);
+  Loader loader(job);
+  UNROLL for (int i = 0; i < STAGES - 1; ++i) {
+    if (job.first_step + i < job.end_step) {
+      loader.begin(a, ring + i * STAGE_BYTES, job.first_step + i);
+      loader.end(ring + i * STAGE_BYTES);
+    }
+    commit_stage();
+  }
+  await_oldest_stage();
+
+  float totals[MMA_ROWS * STRIPS * 16] = {};
+  Fragments fragments[2];
+  int reading = 0, writing = (STAGES - 1) * STAGE_BYTES;
+  fragments[0].read(ring, 0);
+#pragma unroll 1
+  for (int step = job.first_step; step < job.end_step; ++step) {
+    const bool refill = step + STAGES - 1 < job.end_step;
+    UNROLL for (int slice = 0; slice < SLICES; ++slice) {
+      if (slice == SLICES - 1) {  // this slice is in registers already, so its stage is free once all warps are here
+        if (refill) loader.end(ring + writing);
+        await_oldest_stage();
+        writing = reading;
+        reading = reading == (STAGES - 1) * STAGE_BYTES ? 0 : reading + STAGE_BYTES;
+      }
+      fragments[(slice + 1) % 2].read(ring + reading, (slice + 1) % SLICES);
+      if (slice == 0) {
+        if (refill) loader.begin(a, ring + writing, step + STAGES - 1);
+        commit_stage();
+      }
+      fragments[slice % 2].multiply(totals);
+    }
+  }
+
+  if (!join_splits(a, job, totals)) return;
+  UNROLL for (int strip = 0; strip < STRIPS; ++strip) {
+    UNROLL for (int eighth = 0; eighth < MMA_ROWS * 2; ++eighth) {
+      const float* row = totals + (eighth / 2 * STRIPS + strip) * 16 + eighth % 2 * 2;
+      job.store(a, warp_row() + eighth * 8 + lane() / 4, warp_column() + strip * 32 + lane() % 4 * 8,
+                {row[0], row[1], row[4], row[5], row[8], row[9], row[12], row[13]});
+    }
+  }
+}

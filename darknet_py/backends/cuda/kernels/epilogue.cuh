@@ -1,0 +1,16 @@
+// How every op on tensors ends: apply the node's formula to VECTOR neighbouring channels, and store them.
+#pragma once
+
+constexpr int VECTORS = ceil_div(Output::CHANNELS, VECTOR);  // in one pixel
+
+// A thread that has no pixel of its own passes a real one, not `wanted`. Loads then stand behind no branch, and
+// those for several pixels can be in flight together.
+DEVICE void finish(const Arguments& a, int pixel, int channel, const Floats<VECTOR>& totals, bool wanted = true) {
+  const Floats<VECTOR> values = formula(a, Output::place(pixel), channel, totals);
+  if (wanted) a.output.store(pixel, channel, values);
+  if constexpr (Output::IS_HALF) {
+    float largest = 0;
+    UNROLL for (int i = 0; i < VECTOR; ++i) largest = fmaxf(largest, fabsf(values[i]));
+    if (wanted && largest > LARGEST_HALF) store_global(&a.status->overflowed, 1);
+  }
+}

@@ -1,0 +1,97 @@
+// A convolution as a matrix product that is never written out: (pixels, DEPTH) times (DEPTH, FILTERS) for each group,
+// where depth runs over the window's cells and, within each, the group's CHANNELS.
+// A block computes TILE_M pixels by TILE_N filters, over one of SPLITS shares of the depth, TILE_K at a step.
+#pragma once
+#include "epilogue.cuh"
+
+constexpr int TAPS = WINDOW_HEIGHT * WINDOW_WIDTH, DEPTH = TAPS * CHANNELS, STEPS = ceil_div(DEPTH, TILE_K);
+constexpr int PADDED_DEPTH = ceil_div(DEPTH, 64) * 64, PADDED_FILTERS = ceil_div(FILTERS, 32) * 32;  // of the weights
+constexpr bool LEAVES_INPUT = PADDING_Y || PADDING_X ||
+                              (Output::HEIGHT - 1) * STRIDE_Y + (WINDOW_HEIGHT - 1) * DILATION >= Input0::HEIGHT ||
+                              (Output::WIDTH - 1) * STRIDE_X + (WINDOW_WIDTH - 1) * DILATION >= Input0::WIDTH;
+
+// This block's work. Blocks that read the same pixels are neighbours, so they meet in the L2 cache.
+struct Job {
+  int tile, split, group, first_pixel, first_filter, first_step, end_step, pixels;
+
+  DEVICE Job(const Arguments& a) {
+    constexpr unsigned ACROSS = ceil_div(FILTERS, TILE_N);
+    tile = blockIdx.x / SPLITS, split = blockIdx.x % SPLITS;
+    first_filter = tile % ACROSS * TILE_N, group = tile / ACROSS % GROUPS, first_pixel = tile / ACROSS / GROUPS * TILE_M;
+    first_step = split * STEPS / SPLITS, end_step = (split + 1) * STEPS / SPLITS;
+    pixels = a.images * Output::PIXELS;
+  }
+
+  // `row` and `column` count within the tile.
+  DEVICE void store(const Arguments& a, int row, int column, const Floats<VECTOR>& totals) const {
+    const int pixel = first_pixel + row, filter = first_filter + column;
+    if (FILTERS % TILE_N == 0 || filter < FILTERS) {
+      finish(a, min(pixel, pixels - 1), group * FILTERS + filter, totals, pixel < pixels);
+    }
+  }
+};
+
+// Where one depth lies in any window.
+struct Cell {
+  int tap, down, across, offset;
+  bool exists;
+
+  DEVICE Cell(unsigned depth) {
+    tap = TAPS == 1 ? 0 : depth / CHANNELS;
+    down = unsigned(tap) / WINDOW_WIDTH * DILATION, across = unsigned(tap) % WINDOW_WIDTH * DILATION;
+    offset = (down * Input0::WIDTH + across) * Input0::PITCH + depth - tap * CHANNELS;
+    exists = DEPTH % TILE_K == 0 || depth < DEPTH;
+  }
+};
+
+// The window of one output pixel. All that can be is worked out here, ahead of the loop over depth.
+struct Window {
+  int top, left, offset;
+  unsigned taps_inside;  // a bit for each, if they fit
+
+  DEVICE void move_to(const Job& job, int row) {
+    const Place at = Output::place(min(job.first_pixel + row, job.pixels - 1));
+    top = at.y * STRIDE_Y - PADDING_Y, left = at.x * STRIDE_X - PADDING_X;
+    offset = Input0::pixel(at.image, top, left) * Input0::PITCH + job.group * CHANNELS;
+    if constexpr (TAPS <= 32) {
+      unsigned columns = taps_inside = 0;
+      UNROLL for (int i = 0; i < WINDOW_WIDTH; ++i) columns |= unsigned(has_column(i * DILATION)) << i;
+      UNROLL for (int i = 0; i < WINDOW_HEIGHT; ++i) taps_inside |= has_row(i * DILATION) ? columns << i * WINDOW_WIDTH : 0;
+    }
+  }
+
+  DEVICE bool has_row(int down) const { return unsigned(top + down) < Input0::HEIGHT; }
+  DEVICE bool has_column(int across) const { return unsigned(left + across) < Input0::WIDTH; }
+  DEVICE bool has(const Cell& cell) const {
+    if (!cell.exists || !LEAVES_INPUT) return cell.exists;
+    return TAPS <= 32 ? taps_inside & 1u << cell.tap : has_row(cell.down) && has_column(cell.across);
+  }
+};
+
+// Whether this block is the last to finish its tile. If so, `totals` become those of all splits, which are always
+// added in the same order, so that results repeat to the bit.
+template <int N>
+DEVICE bool join_splits(const Arguments& a, const Job& job, float (&totals)[N]) {
+  if constexpr (SPLITS > 1) {
+    float4* shares = (float4*)a.scratch + job.tile * SPLITS * (N / 4) * THREADS + threadIdx.x;
+    UNROLL for (int i = 0; i < N; i += 4) {
+      store_global(shares + (job.split * N + i) / 4 * THREADS, {totals[i], totals[i + 1], totals[i + 2], totals[i + 3]});
+    }
+    __threadfence();
+    __syncthreads();
+    int* arrivals = a.status->arrivals + job.tile;
+    if (!__syncthreads_or(threadIdx.x == 0 && atomicAdd(arrivals, 1) == SPLITS - 1)) return false;
+    __threadfence();
+    if (threadIdx.x == 0) store_global(arrivals, 0);  // for the next layer
+
+    UNROLL for (int i = 0; i < N; ++i) totals[i] = 0;
+#pragma unroll(N <= 32 ? 2 : 1)
+    for (int split = 0; split < SPLITS; ++split) {
+      UNROLL for (int i = 0; i < N; i += 4) {
+        const float4 share = load_fresh(shares + (split * N + i) / 4 * THREADS);
+        totals[i] += share.x, totals[i + 1] += share.y, totals[i + 2] += share.z, totals[i + 3] += share.w;
+      }
+    }
+  }
+  return true;
+}

@@ -1,0 +1,7 @@
+// A formula at every value: resizing, upsampling, copies and whatever was not fused.
+#include "epilogue.cuh"
+
+extern "C" __global__ void __launch_bounds__(THREADS) map(const Arguments a) {
+  const unsigned index = blockIdx.x * THREADS + threadIdx.x;
+  if (index < a.images * Output::PIXELS * VECTORS) finish(a, index / VECTORS, index % VECTORS * VECTOR, {});
+}

@@ -1,0 +1,72 @@
+"""What the programs of one back end share on the card: kernels and weights."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from numpy.typing import NDArray
+
+from darknet_py.backends.cuda.driver import Card, Memory, Module, Stream
+from darknet_py.backends.cuda.weights import Packing, pack
+from darknet_py.cache import cache_dir
+from darknet_py.errors import OutputError
+from darknet_py.files import replacing
+from darknet_py.graph.filters import Filters
+
+DIGEST_BYTES = 32
+
+
+@cache
+def kernel_files() -> dict[str, str]:
+    paths = sorted(Path(__file__).with_name("kernels").glob("*.cu*"))
+    return {path.name: path.read_text(encoding="utf-8") for path in paths}
+
+
+def compiled(card: Card, source: str) -> bytes:
+    """From the cache on disk, if it is there and whole."""
+    key = hashlib.sha256(repr((card.compiler, card.target, kernel_files(), source)).encode()).hexdigest()
+    path = cache_dir() / "cuda" / f"{key}.bin"
+    with suppress(OSError):
+        saved = path.read_bytes()
+        if hashlib.sha256(saved[DIGEST_BYTES:]).digest() == saved[:DIGEST_BYTES]:
+            return saved[DIGEST_BYTES:]
+    binary = card.compile(source, kernel_files())
+    with suppress(OutputError), replacing(path) as draft:
+        draft.write_bytes(hashlib.sha256(binary).digest() + binary)
+    return binary
+
+
+class Store:
+    """Its user holds a lock, and has made the card current."""
+
+    def __init__(self, card: Card) -> None:
+        self.card = card
+        self._stream = Stream(card)
+        self._modules: dict[str, Module] = {}
+        self._weights: WeakKeyDictionary[Filters, dict[Packing, Memory]] = WeakKeyDictionary()
+
+    def modules(self, sources: Iterable[str]) -> dict[str, Module]:
+        """NVRTC lets go of the GIL, so those that are new are compiled side by side."""
+        new = [source for source in dict.fromkeys(sources) if source not in self._modules]
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+            for source, binary in zip(new, pool.map(lambda source: compiled(self.card, source), new), strict=True):
+                self._modules[source] = Module(self.card, binary)
+        return self._modules
+
+    def weights(self, filters: Filters, packing: Packing) -> Memory:
+        packed = self._weights.setdefault(filters, {})
+        if packing not in packed:
+            packed[packing] = self.upload(pack(filters, packing))
+        return packed[packing]
+
+    def upload(self, array: NDArray[Any]) -> Memory:
+        memory = Memory(self.card, array.nbytes)
+        self._stream.upload(memory.handle, array.ctypes.data, array.nbytes)
+        self._stream.wait()
+        return memory
