@@ -23,3 +23,10 @@ def reference():
     if not os.environ.get("DARKNET_PY_REFERENCE"):
         pytest.skip("DARKNET_PY_REFERENCE is not set")
     return Path(os.environ["DARKNET_PY_REFERENCE"]).resolve()
+
+
+@pytest.fixture
+def empty_folder(tmp_path, monkeypatch):
+    """Work in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
