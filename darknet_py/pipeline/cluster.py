@@ -23,7 +23,6 @@ from darknet_py.errors import DarknetError, DeviceError, OptionError
 from darknet_py.pipeline.frames import Failure, Frame
 from darknet_py.pipeline.outputs import Outputs
 from darknet_py.pipeline.overlap import map_ahead
-from darknet_py.pipeline.ray_session import ray_session
 from darknet_py.pipeline.rendering import Rendered, annotated_bgr, render
 from darknet_py.pipeline.search import Search, search_sources
 from darknet_py.pipeline.sources import Source
@@ -74,6 +73,8 @@ class Cluster:
         self, detector: Detector, search: Search, outputs: Outputs, on_device: Callable[[str], None]
     ) -> Iterator[Callable[[Sequence[Source]], Generator[Rendered | Failure, None, None]]]:
         """Yield a function from sources to their rendered results, in order. `on_device` hears of each worker."""
+        from darknet_py.pipeline.ray_session import ray_session
+
         with ray_session(self.address) as ray:
             share = self.share([node["Resources"] for node in ray.nodes() if node["Alive"]])
             device = self.device, self.precision, self.threads or (math.ceil(share.cpus) or None)

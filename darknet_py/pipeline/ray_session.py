@@ -5,10 +5,12 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
+from unittest.mock import patch
 
-from darknet_py.errors import DarknetError, DeviceError, OptionError
+from darknet_py.errors import DeviceError, OptionError
+from darknet_py.extras import needing
 
 LOCAL_SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -22,13 +24,12 @@ def ray_session(address: str) -> Iterator[Any]:
     if address.startswith("ray://"):
         raise OptionError("Ray Data cannot work through ray://; run on a machine of the cluster, with HOST:PORT")
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # else it prints false alarms about Ray Data's actors
-    try:
+    with needing("running on Ray", '"ray[data]"'):
         import ray
         import ray.data
-    except ImportError as error:
-        raise DarknetError(f'running on Ray needs Ray Data ({error}): pip install "ray[data]"') from error
     with ExitStack() as stack:
         if not ray.is_initialized():
+            stack.enter_context(_silenced())
             stack.callback(ray.shutdown)
             _connect(ray, address)
         yield ray
@@ -50,11 +51,14 @@ def _connect(ray: Any, address: str) -> None:
         signal.signal(signal.SIGTERM, on_termination)  # Ray's own handler would exit with the outputs unfinished
 
 
+def _silenced() -> AbstractContextManager[object]:
+    """Whatever it is told, Ray reports a worker's death on stdout, where the results are."""
+    return patch("ray._private.worker._worker_logs_enabled", False, create=True)
+
+
 @contextmanager
 def _on_loopback() -> Iterator[None]:
     """Ray has no option for these. Should its insides change, the patches raise before anything is started."""
-    from unittest.mock import patch
-
     with (
         patch.dict(os.environ, LOCAL_SETTINGS),  # for the processes that it starts
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # the same, for this one

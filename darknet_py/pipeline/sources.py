@@ -6,6 +6,7 @@ import glob
 import os
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
@@ -75,8 +76,7 @@ def find_sources(named: Named, skip: Iterable[PathLike] = ()) -> list[Source]:
         raise ImageError("no source was given")
     if all(source.problem for source in found):
         raise ImageError(f"{found[0]}: {found[0].problem}")
-    root = _common_folder(roots)
-    return [_named_from(root, source) for source in found]
+    return _named(found, _common_folder(roots))
 
 
 def as_texts(named: Named) -> list[str]:
@@ -127,7 +127,8 @@ def _address(text: str) -> Source:
 
 
 def _without_login(address: str) -> str:
-    return re.sub(r"://(?:[^/@]*:.*|[^/]*)@", "://", address, count=1)
+    """A password may hold a slash or an @; a path may hold an @ too, and then follows the host or its port."""
+    return re.sub(r"://(?:[^/@]*:(?![0-9]+/).*|[^/]*)@", "://", address, count=1)
 
 
 def _media(place: str, paths: Iterable[str]) -> list[Source]:
@@ -201,15 +202,16 @@ def _locate(name: str, list_path: Path) -> str:
 
 def _read_stdin(stream: Any) -> Iterator[list[Source]]:
     """One picture's bytes, or paths, a line each, in lots of as many as have arrived."""
-    if stream.peek(2).startswith(PICTURE_STARTS):
-        yield [Source("-", name="stdin.jpg", data=stream.read())]
+    chunk, rest = stream.read1(), b""
+    if chunk.startswith(PICTURE_STARTS):
+        yield [Source("-", name="stdin.jpg", data=chunk + stream.read(limits.IMAGE_BYTES))]
         return
-    rest = b""
-    while chunk := stream.read1() or (rest and b"\n"):
+    while chunk:
         *lines, rest = (rest + chunk).split(b"\n")
         if b"\0" in chunk or len(rest) > limits.TEXT_BYTES:
             raise NamesError("stdin: expected a JPEG or PNG picture, or paths in UTF-8 text, one on each line")
-        yield [_named_from(Path.cwd(), source) for source in _entries(map(os.fsdecode, lines), Path())]
+        yield _named(_entries(map(os.fsdecode, lines), Path()), Path.cwd())
+        chunk = stream.read1() or (rest and b"\n")
 
 
 def _common_folder(folders: Iterable[str]) -> Path:
@@ -218,12 +220,21 @@ def _common_folder(folders: Iterable[str]) -> Path:
     return Path(*(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)))
 
 
-def _named_from(root: Path, source: Source) -> Source:
-    if source.name or source.problem or not source.is_file:
-        return source
-    path = Path(os.path.abspath(source.location))
-    parts = path.parts[len(root.parts) :] if root.parts and path.is_relative_to(root) else path.parts[1:]
-    return replace(source, name="/".join(parts))
+def _named(sources: Iterable[Source], root: Path) -> list[Source]:
+    """Files are named by their path from `root`. Addresses that differ only in a query or a login are numbered."""
+    named: list[Source] = []
+    namesakes: dict[str, dict[str, int]] = defaultdict(dict)
+    for source in sources:
+        if source.is_address:
+            numbers = namesakes[source.name]
+            if (number := numbers.setdefault(source.location, len(numbers) + 1)) > 1:
+                source = replace(source, name=f"{number}+{source.name}")  # no other name holds a plus
+        elif source.is_file and not source.problem:
+            path = Path(os.path.abspath(source.location))
+            start = len(root.parts) if root.parts and path.is_relative_to(root) else 1
+            source = replace(source, name="/".join(path.parts[start:]))
+        named.append(source)
+    return named
 
 
 def _files(sources: Iterable[Source]) -> list[str]:

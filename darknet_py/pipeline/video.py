@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from darknet_py.errors import DarknetError, ImageError, OutputError
+from darknet_py.errors import ImageError, OutputError
+from darknet_py.extras import needing
 from darknet_py.files import replacing
 from darknet_py.pipeline.frames import Frame
 from darknet_py.pipeline.sources import Source
@@ -30,10 +31,8 @@ def opencv() -> Any:
     """The cv2 module, with its own and FFmpeg's printing off unless the user has asked for it."""
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # its messages quote addresses, passwords included
-    try:
+    with needing("video", "opencv-python-headless"):
         import cv2
-    except ImportError as error:
-        raise DarknetError(f"video needs OpenCV ({error}): pip install opencv-python-headless") from error
     return cv2
 
 
@@ -41,7 +40,7 @@ class Capture:
     """An open video, camera or stream."""
 
     def __init__(self, source: Source) -> None:
-        cv2 = opencv()
+        cv2, self._source = opencv(), source
         if source.is_address:
             timeouts = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, TIMEOUT_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, TIMEOUT_MS]
             self._capture = cv2.VideoCapture(source.location, cv2.CAP_FFMPEG, timeouts)
@@ -70,7 +69,9 @@ class Capture:
 
     def pixels(self) -> Pixels:
         """The frame that `advance` decoded."""
-        return Pixels(self._capture.retrieve()[1], bgr=True)
+        if (array := self._capture.retrieve()[1]) is None:
+            raise ImageError(f"{self._source}: a frame is damaged")
+        return Pixels(array, bgr=True)
 
     def seconds(self) -> float:
         """The time of the frame that `advance` decoded."""
