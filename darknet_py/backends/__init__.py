@@ -76,4 +76,6 @@ def _open(device: str, precision: str, threads: int | None) -> Backend:
         from darknet_py.backends.cpu import CpuBackend
 
         return CpuBackend(precision, threads)
-    raise DeviceError("not built yet")
+    from darknet_py.backends.cuda import open_backend
+
+    return open_backend(device, precision)

@@ -17,7 +17,14 @@ from darknet_py.backends.cuda import INSTALL
 from darknet_py.backends.cuda.tiles import Hardware
 from darknet_py.errors import DeviceError
 
-OUT_OF_MEMORY = 2  # in both the runtime's and the driver's codes
+CudaError = runtime.CUDARuntimeError, driver.CUDADriverError  # they number their statuses alike
+OUT_OF_MEMORY, NOT_INITIALISED, NO_DEVICE = 2, 3, 100
+CAPTURE_ERRORS = range(900, 909)
+
+AFTER_FORK = (
+    "CUDA cannot be used in a process that was forked after it started: "
+    "use multiprocessing's 'spawn' start method, or use the GPU only after the fork"
+)
 
 
 class Card:
@@ -31,8 +38,9 @@ class Card:
         try:
             count = runtime.getDeviceCount()
         except runtime.CUDARuntimeError as error:
-            advice = "" if "NoDevice" in str(error) else f". Update the NVIDIA driver, or match it: {INSTALL}"
-            raise DeviceError(f"CUDA does not start: {error}{advice}") from error
+            causes = {NO_DEVICE: "Check nvidia-smi and CUDA_VISIBLE_DEVICES", NOT_INITIALISED: AFTER_FORK}
+            advice = causes.get(error.status, f"Update the NVIDIA driver, or match it: {INSTALL}")
+            raise DeviceError(f"CUDA does not start ({error}). {advice}") from error
         Card.process = os.getpid()
         if index >= count:
             raise DeviceError(f"there is no cuda:{index}: CUDA sees {count} card{'s' * (count != 1)}, counted from 0")
@@ -68,7 +76,7 @@ class Card:
             finally:
                 if before != self.index:
                     runtime.setDevice(before)
-        except (runtime.CUDARuntimeError, driver.CUDADriverError) as error:
+        except CudaError as error:
             if error.status == OUT_OF_MEMORY:
                 advice = "use a smaller batch or input size, or free some of the card's memory"
                 raise DeviceError(f"cuda:{self.index} is out of memory: {advice}") from error
@@ -83,10 +91,7 @@ class Card:
 
 def _refuse_forked_child() -> None:
     if Card.process not in (None, os.getpid()):
-        raise DeviceError(
-            "CUDA cannot be used in a process that was forked after it started: "
-            "use multiprocessing's 'spawn' start method, or load the network after the fork"
-        )
+        raise DeviceError(AFTER_FORK)
 
 
 def compile_source(source: str, headers: Mapping[str, str], target: str) -> tuple[bytes, str]:
@@ -163,13 +168,21 @@ class Stream(Resource):
         grid, block = (blocks, 1, 1), (threads, 1, 1)
         driver.launchKernel(function, *grid, *block, shared_bytes, self.handle, ctypes.addressof(parameters), 0)
 
-    def record(self, enqueue: Callable[[], None]) -> Resource:
-        """A CUDA graph of the work that `enqueue` gives this stream, none of which runs yet."""
+    def record(self, enqueue: Callable[[], None]) -> Resource | None:
+        """A CUDA graph of the work that `enqueue` gives this stream, none of which runs yet.
+
+        None if the recording was spoilt, as it is when any other thread waits for the whole card.
+        """
         runtime.streamBeginCapture(self.handle, runtime.streamCaptureModeRelaxed)  # other threads may allocate
         try:
-            enqueue()
-        finally:
-            outline = Resource(self.card, runtime.streamEndCapture(self.handle), runtime.graphDestroy)
+            try:
+                enqueue()
+            finally:
+                outline = Resource(self.card, runtime.streamEndCapture(self.handle), runtime.graphDestroy)
+        except CudaError as error:
+            if error.status in CAPTURE_ERRORS:
+                return None
+            raise
         return Resource(self.card, runtime.graphInstantiate(outline.handle), runtime.graphExecDestroy)
 
     def replay(self, graph: Resource) -> None:
@@ -188,13 +201,16 @@ class Stream(Resource):
         runtime.streamSynchronize(self.handle)
 
 
-def from_dlpack(array: Any) -> Any:
-    """A CuPy view of any library's GPU array, in step with CuPy's current stream."""
+def adopt(array: Any, snapshot: bool) -> Any:
+    """Any library's GPU array as a C-contiguous CuPy array, in step with CuPy's current stream on its card.
+
+    It is a view, unless it has gaps or `snapshot` is asked for. A copy is finished on return.
+    """
     _refuse_forked_child()
-    return array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
-
-
-def contiguous(array: Any, dtype: type) -> Any:
-    """The CuPy array itself, unless it has gaps or another type."""
+    array = array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
+    if array.flags.c_contiguous and not snapshot:
+        return array
     with array.device:
-        return cupy.ascontiguousarray(array, dtype)
+        copy = array.copy(order="C")
+        cupy.cuda.get_current_stream().synchronize()
+    return copy

@@ -58,10 +58,12 @@ class Lane:
         for image, arguments in enumerate(self.images):
             for index, (position, borrowed) in enumerate(arguments):
                 addresses[index * schedule.batch + image] = position + (self._inbox.handle if borrowed is None else 0)
-        if (schedule, count) not in self._graphs:
-            self._graphs[schedule, count] = self.stream.record(self._enqueue)
         self.stream.upload(self._inbox.handle, self._staging.handle, self._staged)
-        self.stream.replay(self._graphs[schedule, count])
+        if graph := self._graphs.get((schedule, count)) or self.stream.record(self._enqueue):
+            self._graphs[schedule, count] = graph
+            self.stream.replay(graph)
+        else:
+            self._enqueue()
 
     def finish(self) -> list[Results] | None:
         """Each image's results, or None if a value was too large for a half."""
@@ -75,9 +77,9 @@ class Lane:
         if node.shape != ANY_LENGTH and array.size != node.shape.size:
             raise ValueError(f"the input '{node.op.name}' needs {node.shape.size} values, not {array.size}")
         if not isinstance(array, np.ndarray):
-            if (address := self.stream.borrow(array)) is not None:
+            if array.dtype == node.op.dtype and (address := self.stream.borrow(array)) is not None:
                 return Argument(address, array)
-            array = array.get()  # from another card
+            array = array.get()  # from another card, or of another type
         data = np.ascontiguousarray(array, node.op.dtype).reshape(-1).view(np.uint8)
         start, end = self._staged, round_up(self._staged + data.size, ALIGNMENT)
         if end > self._staging.size:

@@ -19,7 +19,7 @@ WARP = 32
 TEAM_FROM = 64  # values to combine, from which a whole warp shares the work
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Launch:
     node: Node
     source: str

@@ -21,6 +21,9 @@ class Schedule:
         self.arena_bytes = self._tensors + self.layout.image_bytes * self.batch
 
         self._modules = store.modules(launch.source for launch in self.launches)
+        self._functions = {  # looked up now, since that loads them, which may not happen while a graph is recorded
+            launch: self._modules[launch.source].function(launch.entry, launch.shared_bytes) for launch in self.launches
+        }
         self._constants = store.upload(self.layout.constant_values())
         self._weights = {
             launch.node: store.weights(launch.node.op.filters, launch.packing)
@@ -40,5 +43,4 @@ class Schedule:
         weights = self._weights[node].handle if node in self._weights else 0
         tensors = [self.address(tensor, arena) for tensor in (node, *node.inputs)]
         fields = [images, arena, arena + self.header_bytes, weights, *tensors]  # Arguments, as source.py prints it
-        function = self._modules[launch.source].function(launch.entry, launch.shared_bytes)
-        stream.launch(function, launch.blocks(images), launch.threads, launch.shared_bytes, fields)
+        stream.launch(self._functions[launch], launch.blocks(images), launch.threads, launch.shared_bytes, fields)

@@ -15,6 +15,8 @@ from darknet_py.graph.filters import Filters
 from darknet_py.graph.formula import C, literal, variable
 from darknet_py.graph.ops import BOX_COLUMNS, Graph, Node, Shape, Window
 
+Trial = Callable[[Node], Node]
+
 SHAPE = Shape(7, 6, 40)
 TOLERANCE = {"fp32": 1e-4, "half": 1e-2}
 NEIGHBOURS = Window((3, 3), padding=(1, 1))
@@ -32,8 +34,12 @@ def _products(source: Node) -> Node:
     return _convolve(_convolve(source, 12), 40, Window((1, 1)))
 
 
-def _pools(source: Node) -> Node:
-    return build.reduce("sum", build.node(ops.Pool("max", NEIGHBOURS), [source], source.shape))
+def _depthwise(source: Node) -> Node:
+    return _convolve(source, SHAPE.channels, groups=SHAPE.channels)
+
+
+def _pool(source: Node) -> Node:
+    return build.node(ops.Pool("max", NEIGHBOURS), [source], source.shape)
 
 
 def _boxes(source: Node) -> Node:
@@ -46,29 +52,39 @@ def _boxes(source: Node) -> Node:
     return replace(table, op=ops.Suppress((variable("ax") < variable("bx"),)), inputs=(table,))
 
 
-TRIALS: dict[str, Callable[[Node], Node]] = {
+def _all_in_halves(source: Node) -> Node:
+    """Only what leads to a convolution is stored as halves."""
+    return _products(_pool(_depthwise(source)))
+
+
+FP32_TRIALS: dict[str, Trial] = {
     "convolution": _products,
-    "grouped convolution": lambda source: _convolve(source, SHAPE.channels, groups=SHAPE.channels),
-    "pooling": _pools,
+    "grouped convolution": _depthwise,
+    "pooling": lambda source: build.reduce("sum", _pool(source)),
     "detection": _boxes,
 }
 
 
-def passes(card: Card, precision: str, family: str) -> bool:
+def passes(card: Card, precision: str, trial: Trial) -> bool:
     source = build.node(ops.Input("trial"), [], SHAPE)
-    output = TRIALS[family](source)
+    output = trial(source)
     graph = Graph((source,), (output,))
     feed = [np.random.default_rng(1).standard_normal(SHAPE, np.float32)]
     ((want,),) = ReferenceBackend().compile(graph).run([feed])
-    ((got,),) = CudaBackend(card, precision).compile(graph).run([feed])
+    ((got,),) = _StrictBackend(card, precision).compile(graph).run([feed])
     if isinstance(output.op, ops.Suppress):
         want = want[want[:, BOX_COLUMNS:].any(axis=1)]
     return got.shape == want.shape and np.allclose(got, want, TOLERANCE[precision], TOLERANCE[precision])
 
 
+class _StrictBackend(CudaBackend):
+    def give_up_half(self) -> None:
+        raise DeviceError("a trial overflowed")  # the retreat to fp32 would hide a faulty kernel
+
+
 def require_fp32(card: Card) -> None:
-    for family in TRIALS:
-        if not passes(card, "fp32", family):
+    for family, trial in FP32_TRIALS.items():
+        if not passes(card, "fp32", trial):
             raise DeviceError(f"the {family} kernels give wrong results on the {card.hardware.name}")
 
 
@@ -78,7 +94,7 @@ def why_not_half(card: Card) -> str:
         return "no usable tensor cores"
     with_fault = "the tensor-core kernels failed their check"
     try:
-        return "" if passes(card, "half", "convolution") else with_fault
+        return "" if passes(card, "half", _all_in_halves) else with_fault
     except DeviceError:
         require_fp32(card)  # a kernel that crashes takes the whole card with it
         return with_fault
