@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from itertools import chain, repeat
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -16,6 +17,7 @@ from darknet_py.compat.program.finding import Found, find, open_detector
 from darknet_py.compat.program.outputs import JsonFile, jpeg, open_window, save
 from darknet_py.compat.program.streams import JsonStream, MjpegStream, Stream
 from darknet_py.detections import Detections
+from darknet_py.detector import Detector
 from darknet_py.errors import OptionError
 from darknet_py.formats.text import read_data
 from darknet_py.pipeline.frames import Failure, Frame, Result
@@ -23,7 +25,8 @@ from darknet_py.pipeline.overlap import write_behind
 from darknet_py.pipeline.reading import read_frames
 from darknet_py.pipeline.rendering import annotated_bgr
 from darknet_py.pipeline.sources import Source, find_sources
-from darknet_py.pipeline.video import USUAL_FPS, write_video
+from darknet_py.pipeline.video import USUAL_FPS, opencv, write_video
+from darknet_py.vision.image import Pixels
 
 S = TypeVar("S", bound=Stream)
 
@@ -65,7 +68,7 @@ class Sinks:
         picture = step.drawn.draw() if self._prefix or is_streamed else None
         return Rendered(
             step,
-            f"{CLEAR_SCREEN}Objects:\n\n{lines}\n{step.rates}",
+            f"{CLEAR_SCREEN}Objects:\n\n{lines}\n{step.rates}" + ("\n\n cvWriteFrame " if self._video else ""),
             wording.json_object(step.found, step.number) if self._json_file or self._json_stream else b"",
             jpeg(picture, FILE_QUALITY, self._prefix) if picture and self._prefix else None,
             jpeg(picture, STREAM_QUALITY, "-mjpeg_port") if picture and is_streamed else None,
@@ -106,7 +109,7 @@ def demo(call: Call, data: str, cfg: str, weights: str | None = None, video: str
         queue = stack.enter_context(write_behind(sinks.render, sinks.write))
         start, rates = time.perf_counter(), _rates()
         for number, frame in enumerate(repeat(first) if is_benchmark else chain([first], frames), 1):
-            found = find(detector, frame.pixels, threshold)
+            found = replace(find(detector, _as_seen(detector, frame.pixels), threshold), pixels=frame.pixels)
             drawn = found.detections()[: 0 if is_benchmark or "-dontdraw_bbox" in call.flags else None]
             queue(Step(number, found, drawn, next(rates)))
             if window and not window.show(Result(frame.source, frame.number, drawn)):
@@ -116,6 +119,11 @@ def demo(call: Call, data: str, cfg: str, weights: str | None = None, video: str
     print("input video stream closed. ")
     if "-out_filename" in call.flags:
         print("output_video_writer closed. ")
+
+
+def _as_seen(detector: Detector, pixels: Pixels) -> Pixels:
+    """Only in this command does C stretch with OpenCV's resize, which moves scores by a few points."""
+    return pixels if detector.letterbox else Pixels(opencv().resize(pixels.array, detector.network.size), pixels.bgr)
 
 
 def _sources(name: str) -> list[Source]:

@@ -47,8 +47,9 @@ def answer_each(call: Call, image: str | None, answer: Callable[[Photo, Reply], 
 
     say(str)
     count = 0
-    with write_behind(lambda text: text, say) as reply:
-        for lot in [[image]] if image else _lots(sys.stdin.buffer):
+    for lot in [[image]] if image else _lots(sys.stdin.buffer):
+        # All replies are finished before stdin is waited on, or one that failed would leave both sides waiting.
+        with write_behind(lambda text: text, say) as reply:
             for path, pixels in _decode_ahead(call, lot):
                 count += bool(path)
                 if pixels:
@@ -102,7 +103,8 @@ def _path_in(line: str, source: Path) -> str:
     for path in (line, clean_entry(line)):
         if not path or os.path.exists(path):  # noqa: PTH110
             return path
-    return str(locate(path, source)) if source.name else path
+    found = str(locate(path, source))
+    return found if os.path.exists(found) else path  # noqa: PTH110
 
 
 def _decode_ahead(call: Call, paths: Sequence[str]) -> Iterator[tuple[str, Pixels | None]]:
