@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from darknet_py.compat.cv2_dnn.errors import Error
 from darknet_py.compat.cv2_dnn.net import Net
 from darknet_py.compat.cv2_dnn.positions import positions
 from darknet_py.compat.cv2_dnn.reading import darknet_net
-from darknet_py.errors import CfgError
 from darknet_py.graph.filters import Floats
 from darknet_py.graph.ops import BOX_COLUMNS
 
@@ -37,9 +37,8 @@ class Model:
         self.setInputParams()
 
     def setInputParams(
-        self, scale: Any = 1.0, size: Any = None, mean: Any = 0, swapRB: bool = False, crop: bool = False
+        self, scale: Any = 1.0, size: Any = (), mean: Any = 0, swapRB: bool = False, crop: bool = False
     ) -> None:
-        size = self._net.network.size if size is None else size
         self._blob = {"scalefactor": scale, "size": tuple(size), "mean": mean, "swapRB": swapRB, "crop": crop}
 
     def _set(self, **settings: Any) -> Model:
@@ -78,6 +77,8 @@ class Model:
         return self
 
     def predict(self, frame: NDArray[Any]) -> tuple[Floats, ...]:
+        if not self._blob["size"]:
+            raise Error("the input size is not set: call setInputParams(size=(416, 416), scale=1 / 255, swapRB=True)")
         self._net.setInput(cv2.dnn.blobFromImage(frame, **self._blob))
         return self._net.forward(self._outputs)
 
@@ -88,7 +89,7 @@ class DetectionModel(Model):
     def __init__(self, *arguments: Any, **named: Any) -> None:
         super().__init__()
         if not self._net.network.model.heads:
-            raise CfgError(f"{self._net.network.model.cfg.path}: has no detection head")
+            raise Error(f"{self._net.network.model.cfg.path}: has no detection head")
         self._net.heads_suppress = False
         self._across_classes = False
 

@@ -12,10 +12,10 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from darknet_py.compat.cv2_dnn.errors import Error, as_opencv_errors
 from darknet_py.compat.cv2_dnn.layers import Layer, opencv_layers
 from darknet_py.compat.cv2_dnn.positions import Positions, positions
 from darknet_py.compat.loading import NO_GPU, place
-from darknet_py.errors import ImageError, OptionError
 from darknet_py.graph import build
 from darknet_py.graph.filters import Floats
 from darknet_py.graph.formula import where
@@ -33,6 +33,7 @@ class Net:
         self._layers = opencv_layers(network.model.cfg)
         self._blob: Floats | None = None
         self._ticks = 0
+        self._gpu_precision: str | None = None
         self.heads_suppress = True  # DetectionModel turns this off
         self._use(network)
 
@@ -52,10 +53,13 @@ class Net:
     def enableWinograd(self, useWinograd: bool) -> None:
         """The engine decides."""
 
+    @as_opencv_errors()
     def setPreferableTarget(self, targetId: int) -> None:
         """A CUDA target chooses the GPU, and any other the CPU."""
-        gpu = 0 if targetId in GPU_PRECISIONS else NO_GPU
-        self._use(place(self.network.moved, gpu, GPU_PRECISIONS.get(targetId, "fp32")))
+        precision = GPU_PRECISIONS.get(targetId)
+        if precision != self._gpu_precision:  # some scripts set it for every frame
+            self._use(place(self.network.moved, 0 if precision else NO_GPU, precision or "fp32"))
+            self._gpu_precision = precision
 
     def getLayerNames(self) -> tuple[str, ...]:
         return tuple(layer.name for layer in self._layers)
@@ -68,7 +72,7 @@ class Net:
     def getLayer(self, layerId: int | str) -> Layer:
         position = self.getLayerId(layerId) if isinstance(layerId, str) else int(layerId)
         if not 0 <= position <= len(self._layers):
-            raise OptionError(f"{self.network.model.cfg.path}: has no layer {layerId!r}; see getLayerNames()")
+            raise Error(f"{self.network.model.cfg.path}: has no layer {layerId!r}; see getLayerNames()")
         return self._layers[position - 1] if position else Layer("_input", "")
 
     def getLayerTypes(self) -> tuple[str, ...]:
@@ -91,7 +95,7 @@ class Net:
         """Take a copy of an (N, channels, height, width) array, whose size becomes the network's."""
         values = np.array(blob, np.float32, order="C")
         if values.ndim != 4 or values.shape[1] != self.network.channels or not values.size:
-            raise ImageError(f"the blob must be (N, {self.network.channels}, height, width), not {values.shape}")
+            raise Error(f"the blob must be (N, {self.network.channels}, height, width), not {values.shape}")
         for channel, offset in enumerate(np.ravel(mean)[: values.shape[1]]):
             if offset:
                 values[:, channel] -= offset
@@ -111,9 +115,10 @@ class Net:
             return self._run([wanted or self._layers[-1].name])[0]
         return self._run(wanted)
 
+    @as_opencv_errors()
     def _run(self, names: Sequence[str]) -> tuple[Floats, ...]:
         if self._blob is None:
-            raise ImageError("there is no input: call setInput first")
+            raise Error("there is no input: call setInput first")
         start = time.perf_counter()
         sections = tuple(map(self._section, names))
         network = self._at_size(self._blob.shape[:1:-1])
@@ -127,7 +132,7 @@ class Net:
     def _section(self, name: str) -> int:
         section = self.getLayer(name).section
         if section is None:
-            raise OptionError(f"'{name}' is fused with the layer after it, and has no output: name its section's last")
+            raise Error(f"'{name}' is fused with the layer after it, and has no output: name its section's last")
         return section
 
     def _shaped(self, index: int, images: Sequence[Floats]) -> Floats:

@@ -5,10 +5,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from darknet_py.compat.cv2_dnn.errors import as_opencv_errors
 from darknet_py.compat.cv2_dnn.net import Net
 from darknet_py.compat.loading import NO_GPU, open_network
 
 
+@as_opencv_errors()
 def readNetFromDarknet(
     cfgFile: Any = None, darknetModel: Any = None, *, bufferCfg: Any = None, bufferModel: Any = None
 ) -> Net:
