@@ -52,10 +52,10 @@ uint32_t launches;
 std::map<uintptr_t, Allocation> allocations;  // by their ends
 Allocation recent[2];
 
-// GCC's own jumps save no signal mask, which makes them thirty times as fast as swapcontext.
-[[noreturn, gnu::noinline]] void jump(Context& target) { __builtin_longjmp(target, 1); }
+// GCC's own jumps make no system call, unlike swapcontext. Without noipa, callers would trust registers to survive.
+[[noreturn, gnu::noipa]] void jump(Context& target) { __builtin_longjmp(target, 1); }
 
-[[gnu::noinline]] void switch_to(Context& target, Context& own) {
+[[gnu::noipa]] void switch_to(Context& target, Context& own) {
   if (!__builtin_setjmp(own)) jump(target);
 }
 
@@ -76,7 +76,7 @@ void life_of_thread() {
   meet(Meeting::EXIT, nullptr);
 }
 
-[[gnu::noinline]] void create_thread(unsigned index) {
+[[gnu::noipa]] void create_thread(unsigned index) {
   static ucontext_t context;
   getcontext(&context);
   context.uc_stack.ss_sp = (char*)malloc(2 * STACK_BYTES) + index % 64 * 576;  // staggered, for the cache's sake
