@@ -9,5 +9,7 @@ CHANNELS = 1 << 20
 WINDOW = 255  # a convolution's or pool's size, stride, padding and dilation
 TENSOR_VALUES = 1 << 30  # one layer's output or weights: 4 GiB
 NETWORK_VALUES = 1 << 33  # all layers' outputs together: 32 GiB
+VECTOR_VALUES = 1 << 24  # all biases, batch norm and other weights that are not filters
+SOFTMAX_GROUPS = 1 << 16
 IMAGE_PIXELS = 170_000_000
 IMAGE_BYTES = 256 << 20  # a picture that is fetched from an address

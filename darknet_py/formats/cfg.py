@@ -14,6 +14,7 @@ from typing import TypeVar
 from darknet_py import limits
 from darknet_py.errors import CfgError, DarknetWarning
 from darknet_py.files import PathLike
+from darknet_py.formats.impostors import FAILED_DOWNLOADS, recognise
 from darknet_py.formats.keys import SECTION_ALIASES, TRAINING_KEYS
 from darknet_py.formats.text import locate, read_tree
 
@@ -39,6 +40,12 @@ class Option:
     def clean(self) -> str:
         return COMMENT.sub("", self.literal).strip(",")
 
+    @property
+    def items(self) -> list[str]:
+        """The value as a list, in which a space between two numbers stands for a comma."""
+        listed = re.sub(r"(?<=[0-9])\s+(?=-?[0-9])", ",", COMMENT.sub("", self.text))
+        return [item for item in "".join(listed.split()).split(",") if item]
+
 
 @dataclass
 class Section:
@@ -48,6 +55,7 @@ class Section:
     darknet_reads: bool  # False if Darknet fails on the heading, so that the lines below it have one reading only
     options: dict[str, list[Option]] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)
+    doubts: set[str] = field(default_factory=set)  # what lowering found legal but probably not meant
 
     def error(self, cause: str, key: str = "") -> CfgError:
         line = self.options[key][0].line if key in self.options else self.line
@@ -88,7 +96,10 @@ class Section:
         return value
 
     def integers(self, key: str, default: list[int] | None = None) -> list[int]:
-        return self._get(key, default, lambda option: [int(self._prefix(INTEGER, i, key)) for i in _items(option)])
+        def parse(items: list[str]) -> list[int]:
+            return [int(self._prefix(INTEGER, item, key)) for item in items if item]
+
+        return self._get(key, default, lambda option: parse(option.items), lambda o: parse(o.clean.split(",")))
 
     def darknet_integers(self, key: str) -> list[int]:
         """A list of layers as Darknet reads it: every comma starts an item, even in a comment, and junk is 0."""
@@ -101,7 +112,7 @@ class Section:
         def as_darknet(option: Option) -> list[float]:
             return [self._real(item or "0", key) for item in COMMENT.sub("", option.literal).rstrip(",").split(",")]
 
-        return self._get(key, [], lambda option: [self._real(item, key) for item in _items(option)], as_darknet)
+        return self._get(key, [], lambda option: [self._real(item, key) for item in option.items], as_darknet)
 
     def file(self, key: str) -> str:
         return self._get(key, "", lambda option: re.split(r"\s[#;]", option.text)[0].strip(" \t,"))
@@ -162,6 +173,8 @@ class Cfg:
         """Call this after lowering, which marks the keys that it reads."""
         notes = {"a line without '=' is ignored": self.stray_lines[0]} if self.stray_lines else {}
         for section in (self.net, *self.layers):
+            for doubt in section.doubts:
+                notes.setdefault(f"[{section.name}] {doubt}", section.line)
             for key, (first, *later) in section.options.items():
                 if key in section.used:
                     for option in later:
@@ -180,6 +193,8 @@ def read_cfg(path: PathLike) -> Cfg:
             content = file.read(limits.CFG_BYTES + 1)
     except OSError as error:
         raise CfgError(f"{path}: {error.strerror}") from error
+    if other := recognise(content[:256], FAILED_DOWNLOADS):
+        raise CfgError(f"{path}: {other}")
     if b"\0" in content:
         raise CfgError(
             f"{path}: not UTF-8 text, so not a cfg. If these are the weights, give the cfg first and the weights "
@@ -223,10 +238,6 @@ def _open_section(path: Path, line: int, clean: str, literal: str) -> Section:
     name = clean[1:-1].lower()
     darknets_spelling = f"[{name}]".replace("gaussian", "Gaussian")
     return Section(path, line, SECTION_ALIASES.get(name, name), darknet_reads=literal == darknets_spelling)
-
-
-def _items(option: Option) -> list[str]:
-    return [item for item in option.clean.split(",") if item]
 
 
 def _spell(value: object) -> str:

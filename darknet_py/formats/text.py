@@ -1,5 +1,6 @@
 """Reading the text formats: class names, .data files and word trees."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from darknet_py import limits
 from darknet_py.errors import DarknetError, NamesError
 from darknet_py.files import PathLike
+from darknet_py.formats.impostors import FAILED_DOWNLOADS, recognise
 
 
 def read_lines(path: PathLike, error: type[DarknetError] = NamesError) -> list[str]:
@@ -22,11 +24,25 @@ def read_lines(path: PathLike, error: type[DarknetError] = NamesError) -> list[s
         raise error(f"{path}: larger than the limit of {limits.TEXT_BYTES >> 20} MiB")
     if "\0" in text:
         raise error(f"{path}: not UTF-8 text; save it as UTF-8")
+    if other := recognise(text[:256].encode(), FAILED_DOWNLOADS):
+        raise error(f"{path}: {other}")
     return [line.strip() for line in text.rstrip().split("\n")] if text.strip() else []
 
 
+def read_names(path: PathLike, classes: int) -> list[str]:
+    """Class names, without trailing commas and comments. `#`, `,`, `C#` and `Part #5` are names.
+
+    Blank lines and comment lines count as classes, as in Darknet, unless there are exactly `classes` without them.
+    """
+    lines = read_lines(path)
+    filled = [line for line in lines if line and not re.match(r"#.", line)]
+    lines = filled if len(filled) == classes else lines
+    names = [re.split(r"\s#(?!\d)", line)[0].rstrip(" \t,") or line for line in lines]
+    return names if len(set(names)) == len(set(lines)) else lines  # "Item # 1" and "Item # 2" have no comments
+
+
 def clean_entry(line: str) -> str:
-    """A path in a list, without the quotes, commas and comment around it."""
+    """A line of a list, without the quotes, commas and comment around it."""
     return re.split(r"(?:^|\s)#", line)[0].strip(" \t,;\"'")
 
 
@@ -34,7 +50,7 @@ def locate(name: str, mentioned_in: Path) -> Path:
     """A path written in a file: from the working directory, as Darknet has it, else from beside that file."""
     path = Path(name.replace("\\", "/"))
     beside = mentioned_in.parent / path
-    return beside if beside.exists() and not path.exists() else path
+    return beside if os.path.exists(beside) and not os.path.exists(path) else path  # noqa: PTH110 (never raises)
 
 
 @dataclass(frozen=True)
@@ -58,6 +74,14 @@ class DataFile:
         return int(text)
 
 
+def is_data_file(path: PathLike) -> bool:
+    """Whether it is a .data file, under any name, and not a list of class names."""
+    if Path(path).suffix.lower() == ".data":
+        return True
+    rereadable = os.path.isfile(path)  # noqa: PTH113 (never raises)
+    return rereadable and any(re.match(r"(?i)(names|labels)\s*=", line) for line in read_lines(path))
+
+
 def read_data(path: PathLike) -> DataFile:
     values: dict[str, str] = {}
     for line in read_lines(path):
@@ -71,7 +95,7 @@ def read_tree(path: PathLike) -> tuple[int, ...]:
     """Each class's parent in a word tree, or -1 for a root."""
     parents: list[int] = []
     for index, line in enumerate(read_lines(path)):
-        match = re.fullmatch(r".*\s(-?\d{1,9})", line)
+        match = re.fullmatch(r".*\s(-?\d{1,9})", clean_entry(line))
         if not match or not -1 <= int(match[1]) < index:
             raise NamesError(f"{path}:{index + 1}: expected 'name parent', with parents listed before their children")
         parents.append(int(match[1]))

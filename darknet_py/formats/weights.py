@@ -9,18 +9,12 @@ from numpy.typing import NDArray
 
 from darknet_py.errors import WeightsError
 from darknet_py.files import PathLike
+from darknet_py.formats.impostors import NOT_WEIGHTS, recognise
 
 HEADER = struct.pack("<3iq", 0, 2, 5, 0)
 """What Darknet writes today: version 0.2.5, and no training images seen."""
 
-IMPOSTORS = {
-    (b"<!doctype", b"<html", b"<?xml", b"<head"): "a web page, not weights: the download failed; fetch it again",
-    (b"version https://git-lfs",): "a Git LFS pointer, not the weights themselves: run 'git lfs pull'",
-    (b"pk\x03\x04",): "a PyTorch checkpoint or another zip archive, not Darknet weights",
-    (b"\x80\x02\x8a\nl", b"\x80\x02}q", b"\x80\x04\x95"): "a PyTorch checkpoint or other pickle, not Darknet weights",
-    (b"\x89hdf",): "a Keras (HDF5) model, not Darknet weights",
-    (b"[net", b"# "): "a cfg, not weights: give the cfg first and the weights second",
-}
+LARGEST_VALUE = 1e30  # no working network comes near it, and beyond it sums overflow
 
 
 class WeightsFile:
@@ -55,16 +49,13 @@ class WeightsFile:
 
     def other_format(self) -> str | None:
         """What the file is, if it is plainly something else."""
-        start = self._start.lower().removeprefix(b"\xef\xbb\xbf").lstrip()
-        if self._start[:1] == b"\x08" and self._start[2:3] in (b"\x12", b"\x3a"):
-            return "an ONNX model, not Darknet weights"
-        return next((name for marks, name in IMPOSTORS.items() if start.startswith(marks)), None)
+        return recognise(self._start, NOT_WEIGHTS)
 
     def read(self, position: int, count: int) -> NDArray[np.float32]:
         self._file.seek(self.header_size + 4 * position)
         values = np.fromfile(self._file, "<f4", count)
         if len(values) < count:
             raise self.error("became shorter while it was being read")
-        if not np.isfinite(values).all():
-            raise self.error("holds NaN or infinite values: training diverged, or the file is damaged")
+        if not -LARGEST_VALUE < values.min() <= values.max() < LARGEST_VALUE:
+            raise self.error("holds NaN, infinite or enormous values: training diverged, or the file is damaged")
         return values

@@ -35,7 +35,7 @@ def _check_length(file: WeightsFile, model: Model, allow_extra_weights: bool) ->
     if file.size == needed:
         return
     if other := file.other_format():
-        raise file.error(f"this is {other}")
+        raise file.error(other)
     if file.size < needed or not allow_extra_weights:
         cause = _likely_cause(model, file.size - needed) if file.size else "The file is empty"
         raise file.error(f"has {file.size:,} bytes, but {model.cfg.path} needs {needed:,}. {cause}")

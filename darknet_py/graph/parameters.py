@@ -20,7 +20,7 @@ class Parameters:
         return WeightsError(cause)
 
     def vector(self, position: int, count: int) -> Floats:
-        return np.broadcast_to(np.float32(0), count)
+        return np.broadcast_to(np.float32(1), count)
 
     def filters(self, position: int, shape: FilterShape, transposed: bool = False, binary: bool = False) -> Filters:
         return Filters.blank(shape)

@@ -1,6 +1,6 @@
 """Darknet's sections, lowered to primitive ops. To add a section, write its function and list it in SECTIONS."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 
 from darknet_py import limits
 from darknet_py.errors import CfgError, OptionError
@@ -69,7 +69,11 @@ def lower(cfg: Cfg, size: tuple[int, int] | None = None, parameters: Parameters 
 def _input_shape(net: Section, size: tuple[int, int] | None) -> Shape:
     width, height, channels = (net.integer(key, low=1) for key in ("width", "height", "channels"))
     if size is not None:
-        if len(size) != 2 or not all(hasattr(side, "__index__") and side > 0 for side in size):
+        if (
+            not isinstance(size, Sized)
+            or len(size) != 2
+            or not all(hasattr(side, "__index__") and side > 0 for side in size)
+        ):
             raise OptionError(f"size must be (width, height) in whole pixels, not {size!r}")
         width, height = map(int, size)
     shape = Shape(height, width, channels)

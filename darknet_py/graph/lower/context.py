@@ -31,6 +31,7 @@ class Context:
     input: Node
     parameters: Parameters
     position: int = 0
+    vector_values: int = 0
     layers: list[Layer] = field(default_factory=list)
     heads: list[Head] = field(default_factory=list)
     states: list[State] = field(default_factory=list)
@@ -78,6 +79,10 @@ class Context:
 
     def take(self, count: int) -> Floats:
         self.position += count
+        self.vector_values += count
+        if self.vector_values > limits.VECTOR_VALUES:
+            section = self.cfg.layers[self.index]
+            raise section.error(f"brings biases and batch norm over the limit of {limits.VECTOR_VALUES:,} values")
         return self.parameters.vector(self.position - count, count)
 
     def take_filters(

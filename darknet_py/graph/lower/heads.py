@@ -114,7 +114,10 @@ def _classes(section: Section, context: Context, default: int = 20) -> int:
 
 def _anchors(section: Section) -> list[tuple[float, float]]:
     count = section.integer("num", 1, 1, limits.ANCHORS)
-    sides = (section.numbers("anchors") + [0.5] * 2 * count)[: 2 * count]  # Darknet's stand-in for missing ones
+    sides = section.numbers("anchors")
+    if 0 < len(sides) < 2 * count:
+        section.doubts.add(f"num={count} needs {2 * count} numbers in anchors, not {len(sides)}; the rest are 0.5")
+    sides = (sides + [0.5] * 2 * count)[: 2 * count]
     return list(zip(sides[::2], sides[1::2], strict=True))
 
 

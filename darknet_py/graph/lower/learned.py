@@ -101,8 +101,10 @@ def _convolve(section: Section, context: Context, source: Node, count: int, defa
     shape = context.check_shape(section, slid(source.shape, size, stride, 2 * padding)._replace(channels=count))
     learned = _take_convolution(section, context, (count, source.shape.channels // groups, size, size))
     padding *= dilation
+    height, width, channels = source.shape
+    padded = context.check_shape(section, Shape(height + 2 * padding, width + 2 * padding, channels))
     if xnor:
-        source, padding = _signs(section, context, source, padding), 0
+        source, padding = _signs(source, padded, padding), 0
     window = Window((size, size), stride, (padding, padding), dilation)
     total = build.node(Convolution(learned.filters, window, groups), [source], shape)
     return _scale_and_shift(total, learned.scale, learned.shift)
@@ -133,11 +135,16 @@ def _take_batch_norm(section: Section, context: Context, bias: Floats) -> tuple[
 
 def _fold(context: Context, bias: Floats, scale: Floats, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
     """Batch norm and bias as one multiplication and one addition."""
-    spread = variance.astype(np.float64) + 1e-5
-    if spread.min() <= 0:
-        raise context.parameters.error(f"layer {context.index} has a negative variance, so the cfg does not match")
-    factor = scale / np.sqrt(spread)
-    return factor.astype(np.float32), (bias - mean * factor).astype(np.float32)
+    with np.errstate(all="ignore"):
+        factor = scale / np.sqrt(variance.astype(np.float64) + 1e-5)
+        folded = factor.astype(np.float32), (bias - mean * factor).astype(np.float32)
+    if not np.isfinite(folded).all():
+        cause = "has a negative variance or overflows: the file is damaged, or made for another cfg"
+        raise context.parameters.error(f"layer {context.index} {cause}")
+    if not (scale.any() or variance.any() or bias.any()):  # training starts with scales of 1
+        cause = "is all zeros: the file has its full length, but a download or copy did not finish"
+        raise context.parameters.error(f"layer {context.index} {cause}")
+    return folded
 
 
 def _scale_and_shift(source: Node, scale: Floats | None, shift: Floats) -> Node:
@@ -146,10 +153,8 @@ def _scale_and_shift(source: Node, scale: Floats | None, shift: Floats) -> Node:
     return build.elementwise(lambda x, a, b: x * a + b, source, build.constant(scale), build.constant(shift))
 
 
-def _signs(section: Section, context: Context, source: Node, padding: int) -> Node:
+def _signs(source: Node, shape: Shape, padding: int) -> Node:
     """An xnor layer's input: +1 or -1, padded with -1."""
-    height, width, channels = source.shape
-    shape = context.check_shape(section, Shape(height + 2 * padding, width + 2 * padding, channels))
     return build.compute(shape, where(padded_at(source, Y - padding, X - padding, C, outside=0) > 0, 1.0, -1.0))
 
 

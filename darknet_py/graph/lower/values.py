@@ -1,5 +1,6 @@
 """Sections that change values and leave them where they are."""
 
+from darknet_py import limits
 from darknet_py.formats.cfg import Section
 from darknet_py.graph import build, tree
 from darknet_py.graph.activations import ACTIVATIONS
@@ -41,7 +42,7 @@ def softmax(section: Section, context: Context) -> Node:
         return build.softmax(source)
     size = source.shape.size
     flat = build.reshape(source, context.check_shape(section, Shape(1, 1, size)))
-    groups = section.integer("groups", 1, low=1)
+    groups = section.integer("groups", 1, 1, limits.SOFTMAX_GROUPS)
     if (parents := word_tree(section, context, size)) is not None:
         return build.softmax(flat, tree.sibling_bounds(parents))
     if size % groups:
