@@ -63,11 +63,16 @@ class Formula:
         fold(self, lambda part, args: lines.setdefault(f"{part.op}{[*part.payload, *args]}", len(lines)))
         return " ".join(lines)
 
-    @cached_property
+    @property
     def parts(self) -> tuple[Formula, ...]:
         """Every subformula once, each after its arguments."""
+        return *self._inner_parts, self
+
+    @cached_property
+    def _inner_parts(self) -> tuple[Formula, ...]:
+        """Without the formula itself: a cycle would keep a released model's weights until the collector ran."""
         ordered: dict[Formula, None] = {}
-        pending = [self]
+        pending = list(reversed(self.args))
         while pending:
             waiting = [arg for arg in pending[-1].args if arg not in ordered]
             if waiting:
