@@ -14,7 +14,7 @@ from darknet_py.errors import CfgError, OptionError
 from darknet_py.files import PathLike
 from darknet_py.graph.filters import Floats
 from darknet_py.network import Network
-from darknet_py.predictor import Names, class_names, run_on_images
+from darknet_py.predictor import Names, class_names, network_for, run_on_images
 from darknet_py.vision.graphs import classification_graph
 from darknet_py.vision.image import ImageLike
 
@@ -47,7 +47,7 @@ class Classifier:
     def __init__(
         self, cfg: PathLike | Network, weights: PathLike | None = None, *, names: Names = None, **options: Any
     ) -> None:
-        self.network = cfg if isinstance(cfg, Network) else Network.load(cfg, weights, **options)
+        self.network = network_for(cfg, weights=weights, **options)
         model = self.network.model
         if model.heads:
             raise CfgError(f"{model.cfg.path}: this is a detector, not a classifier; use detect")

@@ -118,15 +118,16 @@ class Detections:
         from darknet_py.vision.drawing import draw_boxes
 
         picture = self._picture(image, bgr)
-        draw_boxes(picture, ((row.xyxy, row.class_id, f"{row.class_name} {row.confidence:.0%}") for row in self))
+        rows = self._scaled_to(picture.size)
+        draw_boxes(picture, ((row.xyxy, row.class_id, f"{row.class_name} {row.confidence:.0%}") for row in rows))
         return picture
 
     def crops(self, image: ImageLike | None = None, *, bgr: bool = False) -> list[Image.Image]:
         """The part of the picture under each box, at least one pixel of it."""
         picture = self._picture(image, bgr)
-        size = np.array(picture.size)
-        starts = np.floor(self.xyxy[:, :2]).clip(0, size - 1)
-        ends = np.ceil(self.xyxy[:, 2:]).clip(starts + 1, size)
+        size, xyxy = np.array(picture.size), self._scaled_to(picture.size).xyxy
+        starts = np.floor(xyxy[:, :2]).clip(0, size - 1)
+        ends = np.ceil(xyxy[:, 2:]).clip(starts + 1, size)
         return [picture.crop(box) for box in np.hstack([starts, ends]).astype(int).tolist()]
 
     def _repr_jpeg_(self) -> bytes | None:
@@ -138,6 +139,11 @@ class Detections:
         picture.thumbnail(NOTEBOOK_SIZE)
         picture.save(encoded := io.BytesIO(), "JPEG", quality=90)
         return encoded.getvalue()
+
+    def _scaled_to(self, size: tuple[int, int]) -> Detections:
+        """For a larger or smaller copy of the picture."""
+        factors = np.array([size[0] / self.width, size[1] / self.height] * 2, np.float32)
+        return replace(self, xyxy=self.xyxy * factors, width=size[0], height=size[1])
 
     def _picture(self, image: ImageLike | None, bgr: bool) -> Image.Image:
         if image is None:

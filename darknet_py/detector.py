@@ -13,7 +13,7 @@ from darknet_py.detections import Detections
 from darknet_py.errors import CfgError, OptionError
 from darknet_py.files import PathLike
 from darknet_py.network import Network
-from darknet_py.predictor import Names, class_names, run_on_images
+from darknet_py.predictor import Names, class_names, network_for, run_on_images
 from darknet_py.vision.graphs import detection_graph
 from darknet_py.vision.image import ImageLike
 from darknet_py.vision.nms import Candidates
@@ -43,17 +43,15 @@ class Detector:
         threads: int | None = None,
         allow_extra_weights: bool = False,
     ) -> None:
-        if not isinstance(cfg, Network):
-            cfg = Network.load(
-                cfg,
-                weights,
-                device=device,
-                precision=precision,
-                size=size,
-                threads=threads,
-                allow_extra_weights=allow_extra_weights,
-            )
-        self.network = cfg
+        self.network = network_for(
+            cfg,
+            weights=weights,
+            device=device,
+            precision=precision,
+            size=size,
+            threads=threads,
+            allow_extra_weights=allow_extra_weights,
+        )
         model = self.network.model
         if not model.heads:
             raise CfgError(f"{model.cfg.path}: has no detection head; if it is a classifier, use classify")
@@ -95,8 +93,8 @@ class Detector:
     def _tables(
         self, images: Iterable[ImageLike], threshold: float, nms: float | None, bgr: bool, batch: int | None
     ) -> Iterator[tuple[ImageLike, tuple[int, int], NDArray[Any]]]:
-        if not threshold >= 0:
-            raise OptionError(f"threshold must be 0 or more, not {threshold}")
+        if not 0 <= threshold <= 1:
+            raise OptionError(f"threshold must be between 0 and 1, not {threshold}")
         if nms is not None and not 0 <= nms <= 1:
             raise OptionError(f"nms must be between 0 and 1, not {nms}")
         graph = partial(

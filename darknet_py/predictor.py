@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
@@ -17,13 +16,22 @@ from darknet_py import zoo
 from darknet_py.backends import Feed
 from darknet_py.errors import DarknetError, DarknetWarning, NamesError, OptionError
 from darknet_py.files import PathLike
-from darknet_py.formats.text import read_data, read_lines
+from darknet_py.formats.text import is_data_file, read_data, read_names
 from darknet_py.graph.ops import Graph
 from darknet_py.network import Network
-from darknet_py.vision.image import ImageLike, PixelFormat, Pixels, load_image
+from darknet_py.vision.image import ImageLike, PixelFormat, Pixels, is_one_image, load_image
 from darknet_py.vision.resize import Fit, placement
 
 Names: TypeAlias = PathLike | Sequence[str] | None
+
+
+def network_for(cfg: PathLike | Network, **options: Any) -> Network:
+    """Load a cfg with `options`, or take a network that is loaded already."""
+    if not isinstance(cfg, Network):
+        return Network.load(cfg, **options)
+    if given := [name for name, value in options.items() if value not in (None, False, "auto")]:
+        raise OptionError(f"'{given[0]}' cannot apply to a network that is loaded already; see its resized and moved")
+    return cfg
 
 
 def class_names(names: Names, network: Network, classes: int, warn_of_extra: bool) -> list[str]:
@@ -33,8 +41,8 @@ def class_names(names: Names, network: Network, classes: int, warn_of_extra: boo
         return [str(number) for number in range(classes)]
     source: PathLike = "the list of names"
     if isinstance(names, str | os.PathLike):
-        source = read_data(names).file("names", "labels") if Path(names).suffix.lower() == ".data" else names
-        names = read_lines(source)
+        source = read_data(names).file("names", "labels") if is_data_file(names) else names
+        names = read_names(source, classes)
     if len(names) < classes:
         raise NamesError(f"{source}: has {len(names)} names, but {cfg} has {classes} classes")
     if len(names) > classes and warn_of_extra:
@@ -58,7 +66,7 @@ def run_on_images(
 
     An unreadable image raises in its turn, after the results of those before it, however far ahead a back end reads.
     """
-    if isinstance(images, str | bytes | os.PathLike):
+    if is_one_image(images):
         raise OptionError("expected several images, but got one: put it in a list")
     if batch is not None and batch < 1:
         raise OptionError(f"batch must be at least 1, not {batch}")

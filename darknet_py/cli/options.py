@@ -67,7 +67,7 @@ detector_options = combine(
 def score_options(threshold: float) -> Callable[[Command], Command]:
     option = partial(click.option, show_default=True)
     return combine(
-        option("--threshold", default=threshold, type=click.FloatRange(0), help="The lowest score."),
+        option("--threshold", default=threshold, type=click.FloatRange(0, 1), help="The lowest score."),
         option("--nms", default=0.45, type=click.FloatRange(0, 1), help="The most overlap; 0 keeps all."),
     )
 

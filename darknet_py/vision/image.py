@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import os
-import struct
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
@@ -18,6 +18,18 @@ if TYPE_CHECKING:
     from PIL import Image
 
 ImageLike: TypeAlias = "str | os.PathLike[str] | bytes | Image.Image | NDArray[Any] | Pixels"
+
+CHANNEL_COUNTS = (1, 3, 4)
+EXIF_ORIENTATION = 0x0112
+TURNS: dict[object, str] = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
 
 
 class PixelFormat(NamedTuple):
@@ -74,6 +86,13 @@ def load_image(image: ImageLike, bgr: bool = False) -> Pixels:
     return Pixels(_decode(image))
 
 
+def is_one_image(images: object) -> bool:
+    """Whether something that should hold several images is really one. Iterating over it would give its rows."""
+    if len(shape := getattr(images, "shape", ())) in (2, 3):
+        return len(shape) == 2 or shape[2] in CHANNEL_COUNTS
+    return isinstance(images, str | bytes) or not (isinstance(images, Iterable) or hasattr(images, "__getitem__"))
+
+
 def _checked_array(array: NDArray[Any]) -> NDArray[np.uint8]:
     if array.dtype != np.uint8:
         raise ImageError(
@@ -82,7 +101,7 @@ def _checked_array(array: NDArray[Any]) -> NDArray[np.uint8]:
         )
     if array.ndim == 2:
         array = array[:, :, None]
-    if array.ndim != 3 or array.shape[2] not in (1, 3, 4):
+    if array.ndim != 3 or array.shape[2] not in CHANNEL_COUNTS:
         raise ImageError(
             f"an image array must be (height, width) or (height, width, 1, 3 or 4 channels), not {array.shape}. "
             "If channels come first, pass array.transpose(1, 2, 0); for several images, use detect_many"
@@ -107,23 +126,37 @@ def _decode(source: Any) -> NDArray[np.uint8]:
         raise ImageError(f"{name}: not a picture in any format that Pillow reads") from None
     except Image.DecompressionBombError:
         raise ImageError(f"{name}: has more pixels than the limit of {limits.IMAGE_PIXELS:,}") from None
-    except (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error) as error:  # how Pillow reports damage
-        raise ImageError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
+    except (ImageError, MemoryError):
+        raise
+    except Exception as error:  # Pillow's decoders report damage with errors of every kind
+        cause = getattr(error, "strerror", None) or str(error) or "its file was closed before its pixels were read"
+        raise ImageError(f"{name}: {cause}") from error
 
 
 def _upright_rgb(picture: Image.Image, name: str) -> NDArray[np.uint8]:
-    from PIL import ExifTags, Image, ImageOps
+    from PIL import Image
 
     _check_size(*picture.size, name)
-    if picture.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-        picture = ImageOps.exif_transpose(picture)
-    if picture.mode.startswith("I;16"):
+    has_16_bits = picture.mode.startswith("I;16") or (picture.mode, picture.format) == ("I", "PPM")
+    picture.load()  # first, since loading a TIFF turns it upright and drops its orientation
+    if turn := _turn_upright(picture):
+        picture = picture.transpose(Image.Transpose[turn])
+    if has_16_bits:
         picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
     elif picture.mode in ("I", "F"):
         raise ImageError(f"{name}: the range of its 32-bit values is ambiguous; save it with 8 or 16 bits")
     elif picture.mode == "P":
         picture = picture.convert("RGBA")  # going straight to RGB warns if the palette is transparent
     return np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
+
+
+def _turn_upright(picture: Image.Image) -> str | None:
+    """Only the orientation is read, so damage elsewhere in the EXIF block does no harm. Pillow's own
+    `exif_transpose` writes the whole block again, and fails on it."""
+    try:
+        return TURNS.get(picture.getexif().get(EXIF_ORIENTATION))
+    except Exception:  # viewers show such a picture as it is stored
+        return None
 
 
 def _check_size(width: int, height: int, name: str) -> None:
