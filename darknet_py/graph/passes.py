@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -61,18 +62,15 @@ def chain_pools(graph: Graph) -> Graph:
 
     made: dict[tuple[Node, int], Node] = {}
 
-    def pooled(source: Node, reaches: list[int], layer: int | None) -> Node:
-        *smaller, wanted = reaches
-        if (source, wanted) not in made:
-            start, covered = (pooled(source, smaller, layer), smaller[-1]) if smaller else (source, 0)
-            made[source, wanted] = Node(_centred_pool(wanted - covered), (start,), source.shape, layer)
-        return made[source, wanted]
-
     def chain(old: Node, new: Node) -> Node:
         if not reach(old):
             return new
-        reaches = {reach(sibling) for sibling in graph.readers[old.inputs[0]]}
-        return pooled(new.inputs[0], sorted(each for each in reaches if 0 < each <= reach(old)), old.layer)
+        source = pooled = new.inputs[0]
+        reaches = {0, *map(reach, graph.readers[old.inputs[0]])}
+        for covered, wanted in pairwise(sorted(each for each in reaches if each <= reach(old))):
+            further = Node(_centred_pool(wanted - covered), (pooled,), source.shape, old.layer)
+            pooled = made.setdefault((source, wanted), further)
+        return pooled
 
     return graph.rewritten(chain)
 
