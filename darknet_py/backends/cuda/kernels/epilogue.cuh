@@ -3,8 +3,7 @@
 
 constexpr int VECTORS = ceil_div(Output::CHANNELS, VECTOR);  // in one pixel
 
-// A thread that has no pixel of its own passes a real one, not `wanted`. Loads then stand behind no branch, and
-// those for several pixels can be in flight together.
+// A thread that has nothing to store passes a real pixel, not `wanted`, so that the formula's loads stay in bounds.
 DEVICE void finish(const Arguments& a, int pixel, int channel, const Floats<VECTOR>& totals, bool wanted = true) {
   const Floats<VECTOR> values = formula(a, Output::place(pixel), channel, totals);
   if (wanted) a.output.store(pixel, channel, values);

@@ -22,12 +22,11 @@ struct Job {
     pixels = a.images * Output::PIXELS;
   }
 
-  // `row` and `column` count within the tile.
+  // `row` and `column` count within the tile. Rows past the last pixel have computed that pixel again, to the bit, and
+  // store it again: with no branch between rows, the loads for all their shortcuts can be in flight together.
   DEVICE void store(const Arguments& a, int row, int column, const Floats<VECTOR>& totals) const {
-    const int pixel = first_pixel + row, filter = first_filter + column;
-    if (FILTERS % TILE_N == 0 || filter < FILTERS) {
-      finish(a, min(pixel, pixels - 1), group * FILTERS + filter, totals, pixel < pixels);
-    }
+    const int pixel = min(first_pixel + row, pixels - 1), filter = first_filter + column;
+    if (FILTERS % TILE_N == 0 || filter < FILTERS) finish(a, pixel, group * FILTERS + filter, totals);
   }
 };
 
