@@ -97,13 +97,14 @@ class Job:
                     work = stack.enter_context(cluster.working(detector, self.search, self.outputs, observer.joined))
                 else:
                     work = partial(search_sources, detector, search=self.search)
-                # Closed after the outputs: a silent stream takes seconds to let go, which invites a second Ctrl-C.
-                items = stack.enter_context(closing(self._items(work, resumption, observer)))
                 record = self._open_records(stack, detector.names, observer)
                 stack.enter_context(closing(saver))
                 write = partial(self._write, saver, record, resumption, observer)
                 try:
-                    with write_behind(self._render, write) as queue:
+                    with (
+                        closing(self._items(work, resumption, observer)) as items,
+                        write_behind(self._render, write) as queue,
+                    ):
                         self._feed(items, queue)
                 except KeyboardInterrupt as error:
                     interrupt = error

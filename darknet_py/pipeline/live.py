@@ -1,5 +1,6 @@
 """Cameras and streams: always the newest frame, and a new connection when the old one breaks."""
 
+import atexit
 import threading
 import warnings
 from collections.abc import Generator, Sequence
@@ -11,6 +12,7 @@ from darknet_py.pipeline.sources import Source
 from darknet_py.pipeline.video import Capture, opencv
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 10.0  # seconds between attempts to reconnect
+PATIENCE = 0.5  # seconds that closing waits for a source to let go
 
 
 def newest_frames(sources: Sequence[Source]) -> Generator[Frame | Failure, None, None]:
@@ -22,6 +24,13 @@ def newest_frames(sources: Sequence[Source]) -> Generator[Frame | Failure, None,
     news = threading.Condition()
     stop = threading.Event()
     receivers = [_Receiver(source, news, stop) for source in sources]
+
+    def end(timeout: float | None = None) -> None:
+        stop.set()
+        for receiver in filter(_Receiver.is_alive, receivers):
+            receiver.join(timeout)
+
+    atexit.register(end)  # a thread that is still inside OpenCV when Python exits aborts the process
     try:
         for receiver in receivers:
             receiver.start()
@@ -40,9 +49,9 @@ def newest_frames(sources: Sequence[Source]) -> Generator[Frame | Failure, None,
             if notice:
                 warnings.warn(notice, DarknetWarning, stacklevel=2)
     finally:
-        stop.set()
-        for receiver in filter(_Receiver.is_alive, receivers):
-            receiver.join()  # a thread that is still inside OpenCV when Python exits aborts the process
+        end(PATIENCE)  # a silent stream takes until its timeout, and must not keep a recording from being finished
+        if not any(receiver.is_alive() for receiver in receivers):
+            atexit.unregister(end)
 
 
 class _Receiver(threading.Thread):

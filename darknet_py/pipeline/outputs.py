@@ -74,6 +74,9 @@ class Outputs:
             suffixes = PICTURE_FORMATS if readable[0].kind == "picture" else CODECS
             if Path(self.annotated or "").suffix.lower() not in suffixes:
                 raise OptionError(f"{self.annotated}: {readable[0]} can be saved as {', '.join(suffixes)}")
+        for folder in (None if self._is_one_file else self.annotated, self.labels, self.crops):
+            if folder and folder is not True and Path(folder).exists() and not Path(folder).is_dir():
+                raise OptionError(f"{folder}: is a file, where a folder is needed")
         if self.labels:
             self._check_labels(readable)
 
@@ -93,15 +96,15 @@ class Outputs:
 
 
 def results_and_annotated(paths: Iterable[str]) -> tuple[str | None, str | None]:
-    """Tell by their suffixes which of the paths is the file for records, and which the place for pictures."""
+    """Tell by their suffixes which path is the file for records (none for `-`), and which the place for pictures."""
     places: dict[bool, str] = {}
     for path in paths:
-        is_results = Path(path).suffix.lower() in SUFFIXES
+        is_results = path == "-" or Path(path).suffix.lower() in SUFFIXES
         if is_results in places:
             kind = "file of results" if is_results else "place for annotated pictures"
             raise OptionError(f"there can be one {kind}, not both {places[is_results]} and {path}")
         places[is_results] = path
-    return places.get(True), places.get(False)
+    return None if places.get(True) == "-" else places.get(True), places.get(False)
 
 
 def _picture_name(source: Source, frame: int) -> PurePosixPath:

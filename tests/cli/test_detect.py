@@ -8,8 +8,19 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from tests.media import camera, detect, detector, files_in, jpeg, json_lines, read_clip, scene, start_detect
-from tests.media import write_clip, write_pictures
+from tests.media import (
+    camera,
+    detect,
+    detector,
+    files_in,
+    jpeg,
+    json_lines,
+    read_clip,
+    scene,
+    start_detect,
+    write_clip,
+    write_pictures,
+)
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs signals, pipes and resource limits")
@@ -37,6 +48,7 @@ def test_the_suffix_of_an_output_says_what_it_is():
     assert json.loads(Path("r.json").read_text())[0]["image_id"] == "a" and Image.open("b.png").format == "PNG"
     detect("a.jpg", "-o", "r.json", "--format", "jsonl")
     assert json.loads(Path("r.json").read_text())["source"] == "a.jpg"
+    assert detect("a.jpg", "-o", "-", "--format", "jsonl").stdout == Path("r.json").read_text()
     assert list(files_in(".")) == ["a.jpg", "b.png", "r.json"]
 
 
@@ -68,6 +80,7 @@ def test_a_bad_file_is_reported_and_skipped():
         (["a.jpg", "-o", "a.jpg"], "is one of the inputs"),
         (["a.jpg", "-o", "text.cfg/out"], "cannot be written"),
         (["a.jpg", "-o", "text.cfg/r.csv"], "cannot be written"),
+        (["a.jpg", "-o", "text.cfg"], "text.cfg: is a file"),
         (["a.jpg", "-o", "x", "-o", "y"], "not both x and y"),
     ],
 )

@@ -37,6 +37,10 @@ class SteppedCamera:
         return Pixels(np.zeros((2, 2, 3), np.uint8))
 
 
+def receivers():
+    return [thread for thread in threading.enumerate() if thread.name == "darknet-live"]
+
+
 def test_frames_that_come_while_the_reader_is_busy_are_dropped_for_the_newest(monkeypatch):
     device = SteppedCamera()
     monkeypatch.setattr(live, "Capture", lambda source: device)
@@ -50,6 +54,18 @@ def test_frames_that_come_while_the_reader_is_busy_are_dropped_for_the_newest(mo
         device.steps.put(False)
 
 
+def test_closing_does_not_wait_for_a_silent_source(monkeypatch):
+    device = SteppedCamera()
+    monkeypatch.setattr(live, "Capture", lambda source: device)
+    device.steps.put(True)
+    with closing(newest_frames([Source("0", "live")])) as frames:
+        next(frames)
+        assert all(device.asked.acquire(timeout=60) for _ in range(2))
+    receiver = receivers()[-1]
+    device.steps.put(False)
+    receiver.join()
+
+
 def test_a_stream_that_breaks_off_is_joined_again():
     with camera(length=30) as server, closing(newest_frames(find_sources(f"{server.url}/live"))) as frames:
         numbers = []
@@ -60,7 +76,8 @@ def test_a_stream_that_breaks_off_is_joined_again():
     assert numbers == sorted(set(numbers))
 
 
-def test_streams_take_turns_and_one_that_never_opens_is_a_failure():
+def test_streams_take_turns_and_one_that_never_opens_is_a_failure(monkeypatch):
+    monkeypatch.setattr(live, "PATIENCE", 60)
     with camera() as server:
         sources = find_sources([f"{server.url}/{path}" for path in ("a/live", "gone", "b/live")])
         with closing(newest_frames(sources)) as items:
@@ -70,4 +87,4 @@ def test_streams_take_turns_and_one_that_never_opens_is_a_failure():
                 if len(latest) == 3:
                     break
     assert [isinstance(latest[source], Failure) for source in sources] == [False, True, False]
-    assert "darknet-live" not in {thread.name for thread in threading.enumerate()}
+    assert not receivers()
