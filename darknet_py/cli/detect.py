@@ -1,3 +1,5 @@
+import atexit
+import gc
 import signal
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -68,6 +70,7 @@ def detect(
 
     SOURCES are files, folders, globs, .txt lists of paths, camera numbers, RTSP or HTTP addresses, or - for stdin.
     """
+    atexit.register(gc.freeze)  # Python's last collections would be a tenth of one photo's time
     if workers and not ray:
         raise click.UsageError("--workers needs --ray; without Ray, use --threads")
     if labels and save_labels:
