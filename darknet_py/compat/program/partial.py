@@ -31,7 +31,7 @@ def partial(call: Call, cfg: str, weights: str, out: str, layers: str) -> None:
         with replacing(call.output(out)) as draft, draft.open("wb") as target:
             target.write(HEADER)
             position = 0
-            for layer in kept:
-                target.write(file.read(position, layer.parameter_count).data)
-                position += layer.parameter_count
+            for count in filter(None, (layer.parameter_count for layer in kept)):
+                target.write(file.read(position, count).data)
+                position += count
     print(f"Saving weights to {out}", file=sys.stderr)
