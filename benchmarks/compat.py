@@ -24,7 +24,7 @@ from darknet_py.graph.lower import lower
 from darknet_py.summary import format_table
 
 SCRIPTS = Path(__file__).parent / "peers" / "scripts.py"
-BOX_LINE = r"(?m): [0-9.]+%"
+BOX_LINE = r": [0-9.]+%"
 
 
 class Side(NamedTuple):

@@ -49,4 +49,6 @@ if __name__ == "__main__":
 
         cv2_dnn.install()
     photos = (cv2.imread(line.rstrip("\n")) for line in sys.stdin)
-    globals()[name](data, cfg, weights, (int(width), int(height)), photos)
+    {"library": library, "forward": forward, "model": model}[name](
+        data, cfg, weights, (int(width), int(height)), photos
+    )

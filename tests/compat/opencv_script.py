@@ -1,0 +1,58 @@
+"""What an old cv2.dnn script asks, with the answers pickled. It runs on OpenCV 4's own importer too.
+
+python opencv_script.py CFG WEIGHTS PHOTO ANSWERS [FOLDER...]
+
+With folders, it installs the stand-in from them.
+"""
+
+import pickle
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+
+def answers(cfg, weights, photo):
+    picture, net = cv2.imread(photo), cv2.dnn.readNetFromDarknet(cfg, weights)
+    net.setPreferableBackend(cv2.dnn.DNN_BACKEND_OPENCV)
+    net.setPreferableTarget(cv2.dnn.DNN_TARGET_CPU)
+    names, heads = net.getLayerNames(), net.getUnconnectedOutLayersNames()
+    yield "names", [names, heads, [net.getLayer(name).type for name in names]]
+    yield "positions", [net.getUnconnectedOutLayers()]
+    net.setInput(cv2.dnn.blobFromImage(picture, 1 / 255, (384, 288), swapRB=True))
+    yield "heads", net.forward(heads)
+    yield "last", [net.forward()]
+    net.setInput(cv2.dnn.blobFromImages([picture, picture[::-1]], 1, (224, 160), swapRB=True), scalefactor=1 / 255)
+    yield "batch", net.forward(heads)
+    if net.getLayer(heads[0]).type == "Region":
+        model = cv2.dnn_DetectionModel(cv2.dnn.readNet(weights, cfg))
+        model.setInputParams(size=(384, 288), scale=1 / 255, swapRB=True)
+        yield "boxes", model.detect(picture, 0.3)
+        yield "boxes after NMS", model.detect(picture, confThreshold=0.3, nmsThreshold=0.4)
+        model.setNmsAcrossClasses(True)
+        yield "boxes after NMS across classes", model.detect(picture, 0.3, 0.1)
+        yield "no boxes", model.detect(picture, 2)
+    else:
+        model = cv2.dnn_ClassificationModel(cfg, weights)
+        model.setInputParams(1 / 255, (384, 288), (10, 20, 30), True, True)
+        yield "class", [np.array(value) for value in model.classify(picture)]
+
+
+def plain(value):
+    """In types that any NumPy unpickles."""
+    return (str(value.dtype), value.tolist()) if isinstance(value, np.ndarray) else (None, list(value))
+
+
+def record(cfg, weights, photo):
+    return {key: [plain(value) for value in values] for key, values in answers(cfg, weights, photo)}
+
+
+if __name__ == "__main__":
+    assert cv2.__version__.startswith("4.")
+    if folders := sys.argv[5:]:
+        sys.path += folders
+        from darknet_py.compat import cv2_dnn
+
+        cv2_dnn.install()
+    Path(sys.argv[4]).write_bytes(pickle.dumps(record(*sys.argv[1:4])))
