@@ -8,6 +8,7 @@ def test_something(tmp_path, case):
 import random
 from typing import NamedTuple
 
+import numpy as np
 from hypothesis import strategies
 
 from darknet_py.formats.cfg import parse_cfg
@@ -55,6 +56,18 @@ def random_cfg(seed, including=None, most_steps=6):
             draft.convolve()
         STEPS[name](draft)
     return RandomCfg(" ".join(draft.sections), draft.size, draft.channels, rng.randint(1, 3), seed)
+
+
+def random_graph(case):
+    """The graph of the network's outputs and of one other layer's, as `forward(layers=...)` may ask for it."""
+    model = case.model()
+    return model.graph(
+        [model.input], model.input, [*model.outputs, random.Random(case.seed).choice(model.layers).output]
+    )
+
+
+def random_feed(graph):
+    return [np.random.default_rng(0).standard_normal(node.shape, np.float32) for node in graph.inputs]
 
 
 class Draft:
