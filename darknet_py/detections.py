@@ -57,7 +57,8 @@ class Detections:
     ) -> Detections:
         rows, class_id = np.divmod(np.flatnonzero(candidates.scores > 0), len(names))
         confidence = candidates.scores[rows, class_id]
-        order = np.argsort(-confidence, kind="stable")
+        sound = np.flatnonzero(np.isfinite(confidence) & ~np.isnan(candidates.xywh[rows]).any(axis=1))
+        order = sound[np.argsort(-confidence[sound], kind="stable")]
         boxes = candidates.xywh[rows[order]].clip(-FARTHEST, FARTHEST) * np.array(size * 2, np.float32)
         centre, half = boxes[:, :2], boxes[:, 2:] / 2
         class_name = np.array([names[index] for index in class_id[order].tolist()], np.str_)

@@ -1,5 +1,7 @@
 """The `darknet-py` program. Results go to stdout and everything else to stderr."""
 
+import io
+import sys
 import warnings
 from importlib import import_module
 from typing import Any
@@ -28,6 +30,8 @@ class Program(click.Group):
         return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+            sys.stdout.reconfigure(errors="backslashreplace")  # on Windows, a pipe's encoding lacks most alphabets
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *where, **more: click.echo(f"Warning: {message}", err=True)
             try:
