@@ -30,3 +30,11 @@ def empty_folder(tmp_path, monkeypatch):
     """Work in an empty folder."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture(scope="session")
+def sample_photo():
+    """The sample picture, as a read-only RGB array."""
+    from darknet_py import load_image, zoo
+
+    return load_image(zoo.find_image("digits.jpg")).array
