@@ -9,6 +9,7 @@ import numpy as np
 
 from darknet_py import zoo
 from darknet_py.backends import Choice, Feed, Program, Results, choose_backend
+from darknet_py.backends.cuda.arrays import adopt, is_on_gpu
 from darknet_py.errors import ImageError, OptionError
 from darknet_py.files import PathLike
 from darknet_py.formats.cfg import Cfg, read_cfg
@@ -135,12 +136,12 @@ class Network:
 
     def _checked_input(self, x: Floats) -> Floats:
         expected = (self.channels, *reversed(self.size))
-        x = np.asarray(x)
+        x = adopt(x, self.device) if is_on_gpu(x) else np.asarray(x)
         if x.shape[1:] != expected or not len(x):
             raise ImageError(f"the input must have the shape (N, {', '.join(map(str, expected))}), not {x.shape}")
         if x.dtype.kind != "f":
             raise ImageError(f"the input must hold floats, normally from 0 to 1, not {x.dtype}")
-        return np.ascontiguousarray(x, np.float32)
+        return x if is_on_gpu(x) else np.ascontiguousarray(x, np.float32)
 
     def _forward_graph(self, layers: tuple[int, ...] | None) -> Graph:
         model, count = self.model, len(self.model.layers)

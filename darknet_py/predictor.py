@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Sized
 from functools import partial
 from itertools import groupby
 from typing import Any, TypeAlias
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from darknet_py import zoo
 from darknet_py.backends import Feed
+from darknet_py.backends.cuda.arrays import adopt
 from darknet_py.errors import DarknetError, DarknetWarning, NamesError, OptionError
 from darknet_py.files import PathLike
 from darknet_py.formats.text import is_data_file, read_data, read_names
@@ -72,11 +73,13 @@ def run_on_images(
         raise OptionError(f"batch must be at least 1, not {batch}")
     waiting: deque[tuple[ImageLike, tuple[int, int]]] = deque()
     failures: list[DarknetError] = []
+    may_be_refilled = batch != 1 and not isinstance(images, Sized)  # a generator's one buffer, as a card reads ahead
+    take = partial(adopt, device=network.device, snapshot=may_be_refilled)
 
     def decoded() -> Iterator[tuple[ImageLike, Pixels]]:
         try:
             for image in images:
-                yield image, load_image(image, bgr)
+                yield image, load_image(image, bgr, take)
         except DarknetError as error:
             failures.append(error)
 

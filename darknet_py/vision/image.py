@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from darknet_py import limits
+from darknet_py.backends.cuda.arrays import adopt
 from darknet_py.errors import ImageError
 
 if TYPE_CHECKING:
@@ -73,8 +74,11 @@ class Pixels:
         return Image.frombytes("RGB", self.size, array[:, :, :3].tobytes(), "raw", "BGR" if self.bgr else "RGB")
 
 
-def load_image(image: ImageLike, bgr: bool = False) -> Pixels:
-    """Decode a path, encoded bytes, a PIL image or an array. `bgr` describes arrays only."""
+def load_image(image: ImageLike, bgr: bool = False, take: Callable[[Any], Any] = adopt) -> Pixels:
+    """Decode a path, encoded bytes, a PIL image or an array. `bgr` describes arrays only.
+
+    `take` converts other libraries' arrays; by default, those on a GPU are brought to the host.
+    """
     if isinstance(image, Pixels):
         return image
     if isinstance(image, np.ndarray):
@@ -82,7 +86,7 @@ def load_image(image: ImageLike, bgr: bool = False) -> Pixels:
     if image is None:
         raise ImageError("the image is None, which is what cv2.imread gives for a file that it cannot read")
     if hasattr(image, "__dlpack__"):
-        return load_image(np.from_dlpack(cast(Any, image)), bgr)
+        return Pixels(_checked_array(take(image)), bgr)
     return Pixels(_decode(image))
 
 
@@ -107,7 +111,7 @@ def _checked_array(array: NDArray[Any]) -> NDArray[np.uint8]:
             "If channels come first, pass array.transpose(1, 2, 0); for several images, use detect_many"
         )
     _check_size(array.shape[1], array.shape[0], "the array")
-    return np.ascontiguousarray(array)
+    return array if array.flags.c_contiguous else np.ascontiguousarray(array)
 
 
 def _decode(source: Any) -> NDArray[np.uint8]:
