@@ -59,7 +59,7 @@ def convert(spec, folder):
     network = Network.load(*write_model(spec, folder), device="numpy")
     x = np.random.default_rng(0).random((1, network.channels, *network.size[::-1]), np.float32)
     np.save(folder / "input.npy", x)
-    onnx = to_onnx(network)
+    onnx = to_onnx(network, expand_mish=True)  # as a formula, which these runtimes compute faster
     for value in (*onnx.graph.input, *onnx.graph.output):
         value.type.tensor_type.shape.dim[0].dim_value = 1  # peers are fastest with fixed shapes
     (folder / "net.onnx").write_bytes(onnx.SerializeToString())

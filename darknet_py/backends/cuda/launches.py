@@ -37,7 +37,7 @@ def _covering(threads_per_image: int) -> Callable[[int], int]:
 
 
 def _window_constants(window: ops.Window) -> dict[str, int]:
-    names = "WINDOW_HEIGHT WINDOW_WIDTH STRIDE_Y STRIDE_X PADDING_Y PADDING_X DILATION".split()
+    names = ["WINDOW_HEIGHT", "WINDOW_WIDTH", "STRIDE_Y", "STRIDE_X", "PADDING_Y", "PADDING_X", "DILATION"]
     return dict(zip(names, (*window.size, *window.stride, *window.padding, window.dilation), strict=True))
 
 

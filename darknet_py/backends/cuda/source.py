@@ -50,7 +50,7 @@ def kernel_source(file: str, node: Node, layout: Layout, constants: Mapping[str,
 
 
 def _tensor_type(node: Node, layout: Layout) -> str:
-    height, width, channels = node.shape
+    _, width, channels = node.shape
     if isinstance(node.op, ops.Input):
         return f"Fed<{'unsigned char' if node.op.dtype == 'uint8' else 'float'}, {width}, {channels}>"
     if is_table(node):

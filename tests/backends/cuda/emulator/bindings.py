@@ -237,7 +237,9 @@ class Driver:
     def moduleGetFunction(self, module, funcname):
         library = self._objects[module]
         size = ctypes.c_int.in_dll(library, "argument_bytes").value
-        return self._runtime._keep(Function(self._runtime.getDevice(), funcname, module, library[f"run_{funcname}"], size))
+        return self._runtime._keep(
+            Function(self._runtime.getDevice(), funcname, module, library[f"run_{funcname}"], size)
+        )
 
     def funcSetAttribute(self, f, attribute, value):
         hardware = self._runtime.hardware
@@ -268,7 +270,9 @@ class Driver:
         def run():
             assert function.module in self._objects, "a module was unloaded while in use"
             self._runtime.launched[function.name] += 1
-            if fault := toolchain.machine().launch(function.entry, arguments, grid_dim_x, block_dim_x, shared_mem_bytes):
+            if fault := toolchain.machine().launch(
+                function.entry, arguments, grid_dim_x, block_dim_x, shared_mem_bytes
+            ):
                 raise cuda_error(LAUNCH_FAILURE, f"{function.name}: {fault.decode()}")
 
         queue.add(run)

@@ -1,0 +1,128 @@
+"""Every configuration of every kernel goes through NVRTC, which needs no card."""
+
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hypothesis import given, strategies
+
+from darknet_py.backends.cuda.driver import compile_source
+from darknet_py.backends.cuda.launches import Planner
+from darknet_py.backends.cuda.layout import Layout
+from darknet_py.backends.cuda.store import kernel_files
+from darknet_py.backends.cuda.tiles import MOST_SPLIT_TILES, Hardware, Product, choose_tile
+from darknet_py.errors import DeviceError
+from darknet_py.graph.ops import Shape
+from darknet_py.vision.graphs import detection_graph
+from darknet_py.vision.image import PixelFormat
+from tests.backends.cuda import cases
+from tests.backends.cuda.cases import OPS, Convolution, centred
+from tests.backends.cuda.hardware import GTX_1080, H100, ORIN, RTX_3090, T4
+from tests.networks import random_model
+
+each_card = pytest.mark.parametrize("hardware", [T4, ORIN, H100], ids=lambda hardware: f"sm_{hardware.arch}")
+HEAD = "[conv] filters=21 activation=linear [yolo] classes=2 num=3 anchors=1,2,3,4,5,6 nms_kind=greedynms"
+
+
+def launches(case, hardware, precision, batch=1):
+    return Planner(Layout(case.graph(precision), precision == "half"), hardware, batch, case.rule).launches()
+
+
+def spills(all_launches, hardware):
+    """Compile each kernel once. Return those that keep anything in local memory, with the compiler's words."""
+    distinct = {launch.source: launch for launch in all_launches}
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        results = pool.map(lambda source: compile_source(source, kernel_files(), f"sm_{hardware.arch}"), distinct)
+    found = []
+    for launch, (binary, log) in zip(distinct.values(), results, strict=True):
+        assert binary.startswith(b"\x7fELF") and launch.entry in log
+        if any(map(int, re.findall(r"(\d+) bytes (?:stack frame|spill)", log))):
+            found.append(f"{launch.entry} {launch.tile} for {launch.node.shape}: {log}")
+    return found
+
+
+def configurations(precision, hardware):
+    """Each tile and pipeline with the heaviest epilogue; each tile split, with narrow loads, and with each other."""
+    tiles = cases.tiles(precision, hardware)
+    for tile in tiles:
+        if tile.stages == min(3, tiles[-1].stages) or tile[:2] == (128, 128):
+            yield Convolution(Shape(38, 38, 128), 256, shortcut=True, tile=tile)
+    for tile in {tile[:2]: tile for tile in tiles}.values():
+        yield Convolution(Shape(19, 19, 256), 512, shortcut=True, tile=tile._replace(splits=4))
+        yield Convolution(Shape(64, 64, 3), 128, centred(7, 2), activation="leaky", tile=tile)
+        yield Convolution(Shape(19, 19, 512), 255, centred(1), activation="linear", is_head=True, tile=tile)
+
+
+@each_card
+@pytest.mark.parametrize("precision", cases.TOLERANCE)
+def test_every_tile_compiles_without_spills(hardware, precision):
+    products = [
+        next(launch for launch in launches(case, hardware, precision) if launch.tile)
+        for case in configurations(precision, hardware)
+    ]
+    assert {launch.entry for launch in products} == {"convolve_mma" if precision == "half" else "convolve_fma"}
+    assert not spills(products, hardware)
+
+
+@each_card
+def test_every_other_kernel_compiles_without_spills(hardware):
+    names = ["wide groups of odd inputs", "narrow groups", "depthwise", "max-pool", "average", "softmax"]
+    found = [launch for name in names for launch in launches(OPS[name], hardware, "half", batch=1 << 12)]
+    graph = detection_graph(random_model(HEAD), PixelFormat(3, False, False), None, nms=True)
+    found += Planner(Layout(graph, half=True), hardware, batch=1).launches()
+    entries = {entry for text in kernel_files().values() for entry in re.findall(r"(\w+)\(const Arguments a\)", text)}
+    assert {launch.entry for launch in found} == entries
+    assert not spills([launch for launch in found if launch.entry != "convolve_mma"], hardware)
+
+
+def test_a_card_newer_than_the_compiler_gets_ptx():
+    launch = launches(OPS["three channels"], H100, "half")[1]
+    text, _ = compile_source(launch.source, kernel_files(), "compute_90")
+    assert b"mma.sync.aligned.m16n8k16" in text and text.endswith(b"\0")
+
+
+def test_a_compile_error_quotes_the_compiler():
+    with pytest.raises(DeviceError, match="nonsense"):
+        compile_source("nonsense", {}, "sm_90")
+
+
+@given(
+    strategies.sampled_from([GTX_1080, T4, RTX_3090, ORIN, H100]),
+    strategies.builds(
+        Product,
+        strategies.booleans(),
+        strategies.integers(1, 1 << 22),
+        strategies.integers(1, 5000),
+        strategies.integers(1, 60_000),
+        strategies.integers(1, 64),
+    ),
+)
+def test_the_chosen_tile_fits_the_card(hardware, product):
+    product = product._replace(half=product.half and hardware.has_tensor_cores)
+    tile = choose_tile(product, hardware)
+    assert tile._replace(splits=1) in cases.tiles("half" if product.half else "fp32", hardware)
+    assert tile.shared_bytes(product.half) <= (48 << 10 if hardware.arch < 80 else hardware.shared_bytes - 1024)
+    assert tile.splits == 1 or tile.count(product) <= MOST_SPLIT_TILES
+    assert tile.splits * tile.k <= max(product.depth, tile.k)
+
+
+@pytest.mark.parametrize(("side", "channels"), [(19, 512), (38, 256), (76, 128)])
+def test_one_image_keeps_most_of_a_large_card_busy(side, channels):
+    product = Product(True, side * side, channels, 9 * channels)
+    tile = choose_tile(product, H100)
+    assert tile.count(product) * tile.splits > H100.multiprocessors * 2 / 3
+
+
+@pytest.mark.parametrize(
+    ("name", "arch", "usable"),
+    [
+        ("Tesla T4", 75, True),
+        ("Quadro RTX 4000", 75, True),
+        ("NVIDIA GeForce GTX 1660 Ti", 75, False),
+        ("NVIDIA T1000 8GB", 75, False),
+        ("Tesla V100", 70, False),
+    ],
+)
+def test_which_cards_have_tensor_cores(name, arch, usable):
+    assert Hardware(name, arch, 1, 1).has_tensor_cores == usable

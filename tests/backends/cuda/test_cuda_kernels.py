@@ -1,0 +1,145 @@
+"""The kernels against the reference, on the emulator."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings, strategies
+
+from darknet_py import Detector, Network
+from darknet_py.backends.cuda import opening
+from darknet_py.backends.cuda.tiles import FMA_TILES, MMA_TILES, Hardware
+from darknet_py.errors import DeviceError
+from darknet_py.graph.ops import Shape, Window
+from tests.backends.cuda import cases
+from tests.backends.cuda.cases import OPS, TOLERANCE, Convolution, error, on_tile
+from tests.backends.cuda.hardware import GTX_1080, H100, T4
+from tests.networks import random_input, relative_error
+from tests.random_cfgs import CHANNELS, random_cfgs
+
+both_precisions = pytest.mark.parametrize("precision", TOLERANCE)
+PIPELINED = MMA_TILES[0]._replace(k=32, stages=3)
+
+
+@both_precisions
+@pytest.mark.parametrize("name", OPS)
+def test_each_op(card, name, precision):
+    assert error(OPS[name], opening.Card(0), precision) < TOLERANCE[precision]
+
+
+@pytest.mark.parametrize(
+    ("hardware", "precision", "tile"),
+    [
+        *((H100, "half", tile) for tile in cases.tiles("half", H100)[::2] + cases.tiles("half", H100)[1::6]),
+        *((H100, "half", tile._replace(k=64, stages=3, splits=2 + n)) for n, tile in enumerate(MMA_TILES)),
+        *((T4, "half", tile._replace(splits=1 + n % 2)) for n, tile in enumerate(cases.tiles("half", T4))),
+        *((GTX_1080, "fp32", tile._replace(splits=splits)) for tile in FMA_TILES for splits in (1, 3)),
+    ],
+    ids=lambda value: getattr(value, "name", str(value)),
+)
+def test_each_tile(emulate, hardware, precision, tile):
+    emulate(hardware)
+    assert error(on_tile(tile), opening.Card(0), precision) < TOLERANCE[precision]
+
+
+@both_precisions
+def test_depthwise_rows_on_a_crowded_card(emulate, precision):
+    emulate(Hardware("one multiprocessor", 87, 1, 164 << 10))
+    case = Convolution(Shape(29, 45, 32), 32, cases.centred(3, 2), groups=32)
+    assert error(case, opening.Card(0), precision) < TOLERANCE[precision]
+
+
+@strategies.composite
+def random_convolutions(draw):
+    def between(low, high):
+        return draw(strategies.integers(low, high))
+
+    def pair(low, high):
+        return between(low, high), between(low, high)
+
+    groups = draw(strategies.sampled_from((1, 1, 1, 2, 5)))
+    channels, filters = (draw(strategies.sampled_from(CHANNELS)) * groups for _ in range(2))
+    window = Window(pair(1, 4), pair(1, 3), pair(0, 2), between(1, 2))
+    sides = ((size - 1) * window.dilation + between(1, 14) for size in window.size)
+    flags = {name: draw(strategies.booleans()) for name in ("shortcut", "is_head")}
+    return Convolution(Shape(*sides, channels), filters, window, groups, **flags), between(1, 3)
+
+
+@pytest.mark.parametrize(("hardware", "precision"), [(H100, "half"), (T4, "half"), (GTX_1080, "fp32")])
+def test_random_convolutions(emulate, hardware, precision):
+    emulate(hardware)
+
+    @settings(max_examples=12)
+    @given(random_convolutions())
+    def check(drawn):
+        case, images = drawn
+        assert error(case, opening.Card(0), precision, images) < TOLERANCE[precision]
+
+    check()
+
+
+@both_precisions
+def test_random_networks(card, tmp_path, precision):
+    @settings(max_examples=8)
+    @given(random_cfgs(most_steps=4).filter(lambda case: precision == "fp32" or "xnor" not in case.layers))
+    def check(case):
+        reference = Network.load(*case.write(tmp_path), device="numpy")
+        x = random_input(reference, case.batch, case.seed)
+        for got, want in zip(reference.moved("cuda", precision).forward(x), reference.forward(x), strict=True):
+            assert relative_error(got, want) < TOLERANCE[precision]
+
+    check()
+
+
+@pytest.mark.parametrize("head", ["yolo", "gaussian_yolo", "region", "detection"])
+def test_random_heads(card, tmp_path, head):
+    @settings(max_examples=2)
+    @given(random_cfgs(head, most_steps=1))
+    def check(case):
+        rng = np.random.default_rng(case.seed)
+        picture = rng.integers(0, 256, (*rng.integers(1, 60, 2), 3), np.uint8)
+        reference = Network.load(*case.write(tmp_path), device="numpy")
+        got, want = (
+            Detector(network, letterbox=bool(case.seed % 2)).candidates(picture, threshold=0).table
+            for network in (reference.moved("cuda", "fp32"), reference)
+        )
+        np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-4)
+
+    check()
+
+
+@pytest.mark.filterwarnings("ignore::darknet_py.errors.DarknetWarning")  # nonsense may overflow
+@pytest.mark.parametrize(
+    ("file", "old", "new", "case", "precision"),
+    [
+        ("convolve_mma.cu", "  __syncthreads();", "", on_tile(PIPELINED), "half"),
+        ("convolve_mma.cu", "wait<STAGES - 2>", "wait<STAGES - 1>", on_tile(PIPELINED), "half"),
+        ("convolve_fma.cu", "__syncthreads();", "", on_tile(FMA_TILES[-1]), "fp32"),
+        ("suppress.cu", "__syncthreads();", "", OPS["DIoU-NMS"], "fp32"),
+    ],
+    ids=["mma barrier", "mma wait", "fma barrier", "NMS barrier"],
+)
+def test_a_removed_barrier_is_noticed(card, sabotage, file, old, new, case, precision):
+    assert error(case, opening.Card(0), precision) < TOLERANCE[precision]
+    sabotage(file, old, new)
+    try:
+        found = error(case, opening.Card(0), precision)
+    except DeviceError as fault:
+        assert "cuda:0 failed" in str(fault)
+        found = math.inf
+    assert found > TOLERANCE[precision]
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "fault"),
+    [
+        ("map.cu", "index < a.images", "index < 9 + a.images", "outside all allocations"),
+        ("tensors.cuh", "(ALIGNMENT % N == 0 || ALIGNMENT * sizeof(T) % 16 == 0)", "true", "misaligned"),
+        ("gemm.cuh", "load_fresh", "load_global", "writes what it loads as read-only"),
+        ("gemm.cuh", "    __threadfence();\n    __sync", "    if (threadIdx.x) __sync", "different paths"),
+    ],
+)
+def test_the_emulator_refuses_what_a_card_leaves_undefined(card, sabotage, file, old, new, fault):
+    sabotage(file, old, new)
+    with pytest.raises(DeviceError, match=fault):
+        error(Convolution(Shape(5, 5, 64), 5, tile=FMA_TILES[-1]._replace(splits=2)), opening.Card(0), "fp32")
