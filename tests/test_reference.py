@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from darknet_py import Classifier, Detector
+from darknet_py import Detector
 from darknet_py.formats.cfg import read_cfg
 from darknet_py.graph.lower import lower
 
