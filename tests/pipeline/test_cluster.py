@@ -55,7 +55,7 @@ def test_a_local_ray_stays_on_loopback_and_writes_the_same_files_though_a_worker
     picture = Path(write_pictures("held.png")[0])
 
     def outputs(folder):
-        return ["-o", f"{folder}/r.jsonl", "-o", folder, "--labels", f"{folder}/labels", "--crops", f"{folder}/crops"]
+        return ["--format", "jsonl", "-o", folder, "--labels", f"{folder}/labels", "--crops", f"{folder}/crops"]
 
     Path("in/20.jpg").unlink()
     environment = os.environ | {"HOME": str(empty_folder)}  # where Ray keeps its token
@@ -72,9 +72,11 @@ def test_a_local_ray_stays_on_loopback_and_writes_the_same_files_though_a_worker
             stdout, stderr = process.communicate(timeout=300)
         finally:
             process.kill()
-    assert detect("in", *outputs("plain"), "--threads", 1).exit_code == process.returncode == 1
+    plain = detect("in", *outputs("plain"), "--threads", 1)
+    assert plain.exit_code == process.returncode == 1
     assert files_in("ray") == files_in("plain") and len(files_in("ray")) > 100
-    assert stdout == "" and stderr.count("Error") == 1 and "b.jpg" in stderr
+    assert stdout == plain.stdout  # where Ray would report the death
+    assert stderr.count("Error") == 1 and "b.jpg" in stderr
     assert set(map(int, re.findall(r"process (\d+):", stderr))) - {worker.pid for worker in workers}
 
 
