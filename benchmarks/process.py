@@ -61,8 +61,12 @@ def compare(spec, args):
         results = {name: [] for name in programs}
         for number in range(args.rounds):
             for name, command in programs.items():
-                results[name].append(run(command, folder, folder / (f"cache{number}" if name == FIRST_RUN else "cache")))
-    medians = {name: [statistics.median(column) for column in zip(*runs, strict=True)] for name, runs in results.items()}
+                results[name].append(
+                    run(command, folder, folder / (f"cache{number}" if name == FIRST_RUN else "cache"))
+                )
+    medians = {
+        name: [statistics.median(column) for column in zip(*runs, strict=True)] for name, runs in results.items()
+    }
     rows = [(name, f"{s:.2f}", f"{s / medians[OURS][0]:.2f}", f"{mib:.0f}") for name, (s, mib) in medians.items()]
     print(f"\n{spec}\n" + format_table(("program", "seconds", "x our time", "peak MiB"), rows, "<>>>"), flush=True)
 

@@ -96,10 +96,21 @@ class Value:
         first = self.k.ir.insert_element(empty, self.raw, INT32(0))
         return Value(self.k, self.k.ir.shuffle_vector(first, empty, ir.Constant(vector(INT32, lanes), None)))
 
-    def shuffled(self, order: Sequence[int]) -> Value:
-        """The lanes listed in `order`. Those past the last are zeros."""
-        mask = ir.Constant(ir.VectorType(INT32, len(order)), [min(lane, self.lanes) for lane in order])
-        return Value(self.k, self.k.ir.shuffle_vector(self.raw, ir.Constant(self.raw.type, None), mask))
+    def shuffled(self, order: Sequence[int], following: Value | None = None) -> Value:
+        """The lanes listed in `order`. Past this vector's come those of `following`, or zeros."""
+        other = ir.Constant(self.raw.type, None) if following is None else following.raw
+        mask = ir.Constant(ir.VectorType(INT32, len(order)), list(order))
+        return Value(self.k, self.k.ir.shuffle_vector(self.raw, other, mask))
+
+    def narrowed(self, lanes: int) -> Value:
+        return self if lanes == self.lanes else self.lane(0) if lanes == 1 else self.shuffled(range(lanes))
+
+    def widened(self, lanes: int) -> Value:
+        """With zeros in the new lanes."""
+        if lanes == self.lanes:
+            return self
+        source = self.spread(max(2, self.lanes))
+        return source.shuffled([lane if lane < self.lanes else source.lanes for lane in range(lanes)])
 
     def lane(self, index: int) -> Value:
         return self if self.lanes == 1 else Value(self.k, self.k.ir.extract_element(self.raw, INT32(index)))
@@ -211,6 +222,13 @@ class Builder:
             result = self.ir.insert_element(result, lane.raw, INT32(index))
         return Value(self, result)
 
+    def joined(self, vectors: Sequence[Value]) -> Value:
+        """One long vector from a power of two of them. LLVM splits it up again."""
+        if len(vectors) == 1:
+            return vectors[0]
+        first, second = self.joined(vectors[: len(vectors) // 2]), self.joined(vectors[len(vectors) // 2 :])
+        return first.shuffled(range(2 * first.lanes), second)
+
     def where(self, condition: Value, then: Number, otherwise: Number) -> Value:
         a, b = (Value(self, raw) for raw in self.alike(then, otherwise))
         lanes = max(condition.lanes, a.lanes)
@@ -267,16 +285,13 @@ class Builder:
             yield index
             counter.value = Value(self, self.ir.add(index.raw, INT(step), flags=["nsw"]))
 
-    def vectors(self, count: int, start: Index = 0, stop: Index | None = None) -> Iterator[tuple[Value, int]]:
-        """Loop over `count` channels, or a part that starts on a whole vector, giving (first channel, lanes).
+    def vectors(self, count: int, lanes: int | None = None) -> Iterator[tuple[Value, int]]:
+        """Loop over `count` channels, by default a register's worth at a time, giving (first channel, lanes).
 
         The channels left over after the last whole vector get a narrower one, so nothing is touched past the end.
         """
-        lanes = self.target.lanes
+        lanes = lanes or self.target.lanes
         whole = count - count % lanes
-        if whole:
-            end = whole if stop is None else self.minimum(self.value(stop), whole)
-            yield from ((channel, lanes) for channel in self.loop(start, end, lanes))
+        yield from ((channel, lanes) for channel in self.loop(0, whole, lanes))
         if whole < count:
-            with self.when(self.value(count if stop is None else stop) > whole):
-                yield self.value(whole), count - whole
+            yield self.value(whole), count - whole

@@ -14,10 +14,9 @@ from darknet_py.backends import Feed, Results
 from darknet_py.backends.cpu.compiler import address_of
 from darknet_py.backends.cpu.kernels import whole_lines
 from darknet_py.backends.cpu.kernels.scheduler import COUNTER_SPACING, Scheduler
-from darknet_py.backends.cpu.steps import Step, StepMaker
+from darknet_py.backends.cpu.steps import StepMaker
 from darknet_py.backends.cpu.tensors import TABLE_HEADER, Layout
 from darknet_py.backends.cpu.threads import HELPERS, yield_address
-from darknet_py.backends.cpu.tiling import MOST_TILE_ROWS
 from darknet_py.graph.filters import aligned_empty
 from darknet_py.graph.ops import Constant, Graph, Input, Node, Select, Suppress
 from darknet_py.graph.plan import Buffer, Plan
@@ -28,23 +27,18 @@ SchedulerCall = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 8)  # ctypes releases
 class CpuProgram:
     def __init__(self, graph: Graph, maker: StepMaker) -> None:
         self.graph, self.threads, self.plan = graph, maker.threads, Plan(graph)
-        self.steps = [self._step(node, maker) for node in self.plan.steps]
+        self.steps = [maker.make(n, self.layout(n), tuple(map(self.layout, n.inputs))) for n in self.plan.steps]
         self.addresses = [address_of(step.kernel) for step in self.steps]
         self.scheduler = SchedulerCall(address_of(Scheduler(maker.target)))
-        self.offsets, size = self.plan.offsets(
+        self.offsets, self.arena_size = self.plan.offsets(
             lambda buffer: whole_lines(buffer.pixels * _stride(buffer)) + TABLE_HEADER
         )
-        self.arena_size = size + MOST_TILE_ROWS * max(map(_stride, self.plan.buffers), default=0)  # with its slack
         self.scratch_size = max((step.kernel.scratch_size for step in self.steps), default=0)
         self._idle: list[Workspace] = []
 
     def layout(self, node: Node) -> Layout:
         dtype = node.op.dtype if isinstance(node.op, Input) else "float32"
         return Layout(node.shape, _stride(self.plan.views[node].buffer), dtype)
-
-    def _step(self, node: Node, maker: StepMaker) -> Step:
-        in_arena = bool(node.inputs) and not self.plan.views[node.inputs[0]].buffer.given
-        return maker.make(node, self.layout(node), tuple(map(self.layout, node.inputs)), in_arena)
 
     def run(self, feeds: Iterable[Feed], batch: int | None = None) -> Iterator[Results]:
         """One image keeps every core busy, and a batch would only spill the caches."""
@@ -71,9 +65,10 @@ class Workspace:
     """The arena, each thread's scratch memory, and the table of addresses that the scheduler walks."""
 
     def __init__(self, program: CpuProgram) -> None:
-        self.arena = aligned_empty((program.arena_size,))
-        self.scratch = aligned_empty((program.threads, program.scratch_size))
-        self.scratch_addresses = [row.ctypes.data for row in self.scratch]
+        # One allocation, so that even a small model's is large enough for NumPy to ask for huge pages.
+        memory = aligned_empty((program.arena_size + program.threads * program.scratch_size,))
+        self.arena, scratch = np.split(memory, [program.arena_size])
+        self.scratch_addresses = [scratch.ctypes.data + 4 * n * program.scratch_size for n in range(program.threads)]
         self.fed: list[tuple[int, int, int]] = []  # place in `arrays`, which input, offset in bytes
         arrays: list[int] = []
         starts = []

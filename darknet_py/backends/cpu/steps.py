@@ -7,21 +7,25 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from darknet_py.backends.cpu.costs import choose_tiling
+from darknet_py.backends.cpu.convolution.costs import choose_tiling
+from darknet_py.backends.cpu.convolution.direct import DirectKernel
+from darknet_py.backends.cpu.convolution.tiling import Direct, Problem, Winograd
+from darknet_py.backends.cpu.convolution.weights import groups_to_merge, merge_groups, pack, packed_form
+from darknet_py.backends.cpu.convolution.winograd import WinogradKernel
 from darknet_py.backends.cpu.kernels import Kernel
 from darknet_py.backends.cpu.kernels.boxes import SelectKernel, SuppressKernel
-from darknet_py.backends.cpu.kernels.convolution import ConvolutionKernel
 from darknet_py.backends.cpu.kernels.elementwise import COMBINERS, MapKernel, ReduceKernel
 from darknet_py.backends.cpu.kernels.window import WindowKernel
 from darknet_py.backends.cpu.target import Target
 from darknet_py.backends.cpu.tensors import Layout
-from darknet_py.backends.cpu.tiling import Problem
-from darknet_py.backends.cpu.weights import groups_to_merge, merge_groups, pack
 from darknet_py.graph import ops
 from darknet_py.graph.filters import Floats
+from darknet_py.graph.formula import X, Y
 from darknet_py.graph.ops import Node, Window
 
 T = TypeVar("T")
+
+CONVOLUTIONS: dict[type, Callable[..., Kernel]] = {Direct: DirectKernel, Winograd: WinogradKernel}
 
 
 @dataclass(frozen=True)
@@ -37,8 +41,8 @@ class StepMaker:
         self.target, self.threads, self.half = target, threads, half
         self._derived: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
 
-    def make(self, node: Node, output: Layout, inputs: tuple[Layout, ...], source_has_slack: bool) -> Step:
-        common = self.target, output, inputs
+    def make(self, node: Node, output: Layout, inputs: tuple[Layout, ...]) -> Step:
+        common = self.target, self.threads, output, inputs
         match op := node.op:
             case ops.Map():
                 return Step(node, MapKernel(*common, op.formula))
@@ -57,23 +61,20 @@ class StepMaker:
                     node, WindowKernel(*common, "sum", True, op.window, op.epilogue), (zeros, op.filters.blocks)
                 )
             case ops.Convolution():
-                return self._convolution(node, op, output, inputs, source_has_slack)
+                return self._convolution(node, op, output, inputs)
         raise TypeError(f"{type(op).__name__} is not computed")
 
-    def _convolution(
-        self, node: Node, op: ops.Convolution, output: Layout, inputs: tuple[Layout, ...], source_has_slack: bool
-    ) -> Step:
+    def _convolution(self, node: Node, op: ops.Convolution, output: Layout, inputs: tuple[Layout, ...]) -> Step:
         merged = groups_to_merge(op.filters.count, op.groups)
         filters = self._shared(op.filters, lambda: merge_groups(op.filters, op.groups)) if merged > 1 else op.filters
-        in_place = source_has_slack and op.window == Window((1, 1)) and inputs[0].shape[:2] == output.shape[:2]
-        problem = Problem(output.shape, op.window, filters.shape[1], filters.count // op.groups * merged, in_place)
+        group_filters = filters.count // op.groups * merged
+        problem = Problem(output.shape, op.window, filters.shape[1], group_filters, _is_pointwise(node, op))
         tiling = choose_tiling(problem, self.target, self.threads, self.half)
-        kernel = ConvolutionKernel(self.target, output, inputs, tiling, op.epilogue)
+        kernel = CONVOLUTIONS[type(tiling)](self.target, self.threads, output, inputs, tiling, op.epilogue)
         zeros = np.zeros(problem.channels, np.float32)
         if not tiling.packs_filters:
             return Step(node, kernel, (zeros, filters.blocks, zeros), filters)
-        form = filters, tiling.schemes, tiling.int16, tiling.panel_width, tiling.chunk
-        packed = self._shared(form, lambda: pack(filters, tiling))
+        packed = self._shared((filters, packed_form(tiling)), lambda: pack(filters, tiling))
         return Step(node, kernel, (zeros, packed.words, packed.scales), (filters, packed))
 
     def _shared(self, key: Hashable, make: Callable[[], T]) -> T:
@@ -81,3 +82,14 @@ class StepMaker:
         if (derived := self._derived.get(key)) is None:
             derived = self._derived[key] = make()
         return derived
+
+
+def _is_pointwise(node: Node, op: ops.Convolution) -> bool:
+    """Whether it is 1x1, and its epilogue uses a pixel's place only to read that pixel of tensors like the output."""
+    if op.window != Window((1, 1)) or node.inputs[0].shape[:2] != node.shape[:2]:
+        return False
+    return all(
+        part.op == "read" and part.args[:2] == (Y, X) and node.inputs[part.payload[0]].shape[:2] == node.shape[:2]
+        for part in op.epilogue.parts
+        if Y in part.args or X in part.args
+    )

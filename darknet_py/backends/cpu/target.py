@@ -6,6 +6,10 @@ from functools import cache
 
 from darknet_py.errors import DeviceError
 
+SSE2_DOT16, AVX2_DOT16, AVX512_DOT16 = (
+    f"llvm.x86.{n}" for n in ("sse2.pmadd.wd", "avx2.pmadd.wd", "avx512.pmaddw.d.512")
+)
+
 
 @dataclass(frozen=True)
 class Target:
@@ -15,7 +19,7 @@ class Target:
     features: str
     lanes: int  # floats in a vector
     registers: int
-    dot16: str | None = None  # the intrinsic that multiplies int16 pairs and adds each pair's products
+    dot16: tuple[str, int] | None = None  # the intrinsic that gives dot products of int16 pairs, and its lanes
 
     @property
     def is_x86(self) -> bool:
@@ -29,10 +33,10 @@ def describe(triple: str, cpu: str, features: set[str]) -> Target:
     if not triple.startswith("x86_64"):
         raise DeviceError(f"there are no compiled kernels for {triple}")
     if {"avx512f", "avx512bw", "avx512dq", "avx512vl"} <= features:
-        return Target("AVX-512", triple, cpu, listed, lanes=16, registers=32, dot16="llvm.x86.avx512.pmaddw.d.512")
+        return Target("AVX-512", triple, cpu, listed, lanes=16, registers=32, dot16=(AVX512_DOT16, 16))
     if {"avx2", "fma"} <= features:
-        return Target("AVX2", triple, cpu, listed, lanes=8, registers=16, dot16="llvm.x86.avx2.pmadd.wd")
-    return Target("SSE2", triple, cpu, listed, lanes=4, registers=16)
+        return Target("AVX2", triple, cpu, listed, lanes=8, registers=16, dot16=(AVX2_DOT16, 8))
+    return Target("SSE2", triple, cpu, listed, lanes=4, registers=16, dot16=(SSE2_DOT16, 4))
 
 
 def host_target() -> Target:

@@ -33,6 +33,7 @@ class Call:
 @dataclass(frozen=True)
 class Kernel:
     target: Target
+    threads: int
     output: Layout
     inputs: tuple[Layout, ...]
 
@@ -43,6 +44,11 @@ class Kernel:
         return 1
 
     @property
+    def label(self) -> str:
+        """How it works, in a word or two."""
+        return type(self).__name__.removesuffix("Kernel").lower()
+
+    @property
     def scratch(self) -> dict[str, int]:
         """How many floats each named piece of scratch memory holds."""
         return {}
@@ -50,6 +56,10 @@ class Kernel:
     @property
     def scratch_size(self) -> int:
         return sum(map(whole_lines, self.scratch.values()))
+
+    def even_tasks(self, cycles: float) -> int:
+        """How many tasks so much work is worth: as many for each thread, which then keeps to its band of the image."""
+        return max(1, int(cycles / TASK_CYCLES / self.threads)) * self.threads
 
     def write(self, k: Builder, call: Call) -> None:
         raise NotImplementedError
@@ -84,7 +94,7 @@ class RowKernel(Kernel):
     def tasks(self) -> int:
         height, width, channels = self.output.shape
         cycles = height * width * math.ceil(channels / self.target.lanes) * self.cycles_per_vector
-        return max(1, min(height, int(cycles / TASK_CYCLES)))
+        return min(height, self.even_tasks(cycles))
 
     def rows(self, k: Builder, call: Call) -> Iterator[Value]:
         return k.loop(*share(call.task, self.tasks, self.output.shape.height))

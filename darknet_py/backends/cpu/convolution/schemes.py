@@ -56,6 +56,12 @@ class Scheme:
 
 
 @cache
+def filter_matrix(down: Scheme, across: Scheme) -> NDArray[np.float32]:
+    """Both axes' transforms in one: (positions, taps)."""
+    return np.kron(down.matrices.filter, across.matrices.filter).astype(np.float32)
+
+
+@cache
 def _matrices(scheme: Scheme) -> Matrices:
     """A strided filter is a sum of unstrided ones, each on every nth tap and every nth input."""
     phases = []

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from darknet_py.backends.cpu.builder import Value
-from darknet_py.backends.cpu.winograd import Matrix
+from darknet_py.backends.cpu.convolution.schemes import Matrix
 
 
 def transform(matrix: Matrix, values: Sequence[Value]) -> list[Value]:

@@ -1,12 +1,14 @@
 """The forms of a layer's weights that kernels need besides the graph's own."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
 
-from darknet_py.backends.cpu.kernels.matmul import FILTER_NORM, ROW_NORM
-from darknet_py.backends.cpu.tiling import Tiling
+from darknet_py.backends.cpu.convolution.rounding import FILTER_NORM, ROW_NORM
+from darknet_py.backends.cpu.convolution.schemes import filter_matrix
+from darknet_py.backends.cpu.convolution.tiling import Tiling, Winograd
 from darknet_py.graph.filters import BLOCK, Filters, Floats, aligned_empty
 
 
@@ -31,43 +33,48 @@ def merge_groups(filters: Filters, groups: int) -> Filters:
 
 @dataclass(frozen=True)
 class Packed:
-    words: Floats  # (panel, chunk, position, word, filter); in int16, each word holds two steps of depth
-    scales: Floats  # (panel, position, filter): from an int16 product and its row's norm back to the real value
+    words: Floats  # (panel, part, word, filter)
+    scales: Floats  # (panel, Winograd's position, filter): from an int16 product and its row's norm to the real value
+
+
+def packed_form(t: Tiling) -> Hashable:
+    """Tilings that are equal in this can share their packed weights."""
+    return (t.down, t.across) if isinstance(t, Winograd) else None, t.int16, t.panel_width
 
 
 def pack(filters: Filters, t: Tiling) -> Packed:
-    panels = t.problem.groups * t.panels
-    words = aligned_empty((panels, t.positions * t.words * t.panel_width))
-    scales = aligned_empty((panels, t.positions, t.panel_width))
+    panels, sums = t.problem.groups * t.panels, t.parts if isinstance(t, Winograd) else 1
+    words = aligned_empty((panels, t.parts, t.words, t.panel_width))
+    scales = aligned_empty((panels, sums, t.panel_width))
     for index in range(panels):
         panel = _panel(filters, t, first=index // t.panels * t.problem.filters + index % t.panels * t.panel_width)
         if t.int16:
-            panel, scales[index] = _rounded(panel)
-        chunks = [panel[:, start : start + t.chunk].ravel() for start in range(0, t.words, t.chunk)]
-        np.concatenate(chunks, out=words[index])
+            scales[index] = _round(panel, sums, words[index])
+        else:
+            words[index] = panel
     return Packed(words, scales)
 
 
 def _panel(filters: Filters, t: Tiling, first: int) -> Floats:
-    """(position, depth, filter)"""
+    """(part, depth, filter)"""
     blocks = filters.blocks.take(range(first // BLOCK, math.ceil((first + t.panel_width) / BLOCK)), axis=0, mode="clip")
     taps = np.moveaxis(blocks, 0, -2).reshape(-1, len(blocks) * BLOCK)[:, first % BLOCK :][:, : t.panel_width]
-    if not t.schemes:
-        return taps[None]
-    matrix = np.kron(*(scheme.matrices.filter for scheme in t.schemes)).astype(np.float32)
+    taps = taps.reshape(-1, t.depth, t.panel_width)
+    if not isinstance(t, Winograd):
+        return taps
     # One small product for each channel: a single large one would wake the BLAS library's threads.
-    by_channel = taps.reshape(-1, t.depth, t.panel_width).transpose(1, 0, 2)
-    panel = np.empty((t.positions, t.depth, t.panel_width), np.float32)
-    np.matmul(matrix, by_channel, out=panel.transpose(1, 0, 2))
+    panel = np.empty((t.parts, t.depth, t.panel_width), np.float32)
+    np.matmul(filter_matrix(t.down, t.across), taps.transpose(1, 0, 2), out=panel.transpose(1, 0, 2))
     return panel
 
 
-def _rounded(panel: Floats) -> tuple[Floats, Floats]:
-    positions, depth, width = panel.shape
-    norms = np.sqrt(np.einsum("pdf,pdf->pf", panel, panel))
-    peaks = np.maximum(panel.max(axis=1), -panel.min(axis=1))
+def _round(panel: Floats, sums: int, words: Floats) -> Floats:
+    """Fill `words` with pairs of int16, and return the scales. The parts that go into one sum share theirs."""
+    summed = panel.reshape(sums, -1, panel.shape[-1])
+    norms = np.sqrt(np.einsum("pdf,pdf->pf", summed, summed))
+    peaks = np.maximum(summed.max(axis=1), -summed.min(axis=1))
     units = np.maximum(np.maximum(norms / FILTER_NORM, peaks / 32767), 1e-22)
-    rounded = np.rint(panel / units[:, None])
-    pairs = np.zeros((positions, math.ceil(depth / 2), width, 2), np.int16)
-    pairs[..., 0], pairs[:, : depth // 2, :, 1] = rounded[:, ::2], rounded[:, 1::2]
-    return pairs.view(np.float32)[..., 0], units / ROW_NORM
+    rounded, pairs = np.rint(panel / units[:, None]), words[..., None].view(np.int16)
+    pairs[:, -1] = 0
+    pairs[..., 0], pairs[:, : panel.shape[1] // 2, :, 1] = rounded[:, ::2], rounded[:, 1::2]
+    return units / ROW_NORM

@@ -1,0 +1,1 @@
+"""Every convolution but the depthwise, as matrix products. `tiling` explains the terms."""

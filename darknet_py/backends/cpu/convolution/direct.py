@@ -1,0 +1,151 @@
+"""Direct convolution. A block's input is copied once, with its padding, and each line of a window is then one run."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from darknet_py.backends.cpu.builder import FLOAT, INT16, Builder, Pointer, Value
+from darknet_py.backends.cpu.convolution.matmul import Stream, Tile, Upcoming
+from darknet_py.backends.cpu.convolution.rounding import LongestNorm, copy
+from darknet_py.backends.cpu.convolution.task import LARGE_TENSOR, ConvolutionKernel, Task
+from darknet_py.backends.cpu.convolution.tiling import Axis, Direct
+from darknet_py.backends.cpu.kernels import Call
+from darknet_py.graph.filters import BLOCK
+
+LONGEST_INLINE_EPILOGUE = 16  # parts of a formula; a longer one needs the registers that the sums are in
+LARGE_WEIGHTS = 1 << 14  # words
+
+
+@dataclass(frozen=True)
+class DirectKernel(ConvolutionKernel[Direct]):
+    @property
+    def scratch(self) -> dict[str, int]:
+        t = self.tiling
+        strip = 0 if t.in_place else math.prod(t.strip) * t.problem.channels + 1  # an odd depth reads one more int16
+        return {"norm": 1, "totals": t.tile_rows * t.panel_width, "strip": strip}
+
+    def write(self, k: Builder, call: Call) -> None:
+        _Task(self, k, call).write()
+
+
+class _Task(Task[Direct]):
+    def __init__(self, kernel: DirectKernel, k: Builder, call: Call) -> None:
+        super().__init__(kernel, k, call)
+        self.strip, self.norm = call.scratch["strip"].of(INT16 if self.t.int16 else FLOAT), call.scratch["norm"]
+        self.down, self.across = self.t.axes
+        self.channels, self.first_pixel = self.t.problem.channels, self.first_unit * self.t.tile_rows
+
+    def write(self) -> None:
+        k, t = self.k, self.t
+        if not t.in_place:
+            with k.when(self.is_new_block):
+                self.fill_strip()
+        for unit in k.loop(self.first_unit, self.stop_unit):
+            for tile in k.loop(0, t.unit_tiles):
+                y, x = (k.value(0), unit) if t.problem.pointwise else (unit, tile)
+                x = k.minimum(x * t.tile_rows, t.run - t.tile_rows)
+                self.finish_tile(y, x, self.multiply(y, x, (unit - self.first_unit) * t.unit_tiles + tile))
+
+    def fill_strip(self) -> None:
+        norm = None
+        if self.t.int16:
+            longest = LongestNorm(self.k)
+            for source, _, count in self.runs():
+                longest.include(source, count)
+            norm = self.norm[0] = longest.of_joined(self.down.size * self.across.size)
+        for source, destination, count in self.runs():
+            copy(source, destination, count, norm)
+
+    def runs(self) -> Iterator[tuple[Pointer, Pointer, int]]:
+        """Loop over the block's input, giving runs of whole pixels: where from, where to, and how many values."""
+        k, t, channels = self.k, self.t, self.channels
+        if t.problem.pointwise:
+            for x in k.loop(self.first_pixel, k.minimum(self.stop_unit * t.tile_rows, t.run)):
+                yield self.source.at(0, x, self.first_channel), self.strip + (x - self.first_pixel) * channels, channels
+            return
+        (height, width, _), padding, cells = self.source.layout.shape, self.across.padding, t.strip[1]
+        # Pixels narrower than a vector go several at a time, where they lie side by side.
+        together = self.lanes if self.across.shares_cells and self.source.layout.stride == channels < self.lanes else 1
+        bulk = max(0, min(width, cells - padding)) // together * together
+        for line in k.loop(0, (self.stop_unit - self.first_unit - 1) * self.down.step + self.down.size):
+            y, start = (
+                _coordinate(self.down, self.first_unit * self.down.step + line),
+                self.strip + line * cells * channels,
+            )
+            skipped = k.where(y.within(height), bulk, 0) if together > 1 else k.value(0)
+            for x in k.loop(0, skipped, together) if together > 1 else ():
+                yield self.source.at(y, x), start + (x + padding) * channels, together * channels
+            for index in k.loop(0, cells - skipped):
+                cell = k.where(index < padding, index, index + skipped)
+                yield self.pixel(y, _coordinate(self.across, cell)), start + cell * channels, channels
+
+    def rows(self, y: Value, x: Value, part: Value) -> Stream:
+        t = self.t
+        if t.in_place:
+            return Stream(self.source.at(0, x, self.first_channel), self.source.layout.stride)
+        if t.problem.pointwise:
+            cell = x - self.first_pixel
+        else:
+            cell = ((y - self.first_unit) * self.down.step + part) * t.strip[1] + x * self.across.step
+        return Stream(self.strip + cell * self.channels, self.across.step * self.channels)
+
+    def multiply(self, y: Value, x: Value, turn: Value) -> list[list[Value]]:
+        t, tile = self.t, Tile(self.k, self.t.tile_rows, self.t.panel_width, self.t.int16)
+        for part in self.k.loop(0, t.parts):
+            if t.packs_filters:
+                columns = self.columns(self.packed(self.panel) + part * t.words * t.panel_width)
+            else:
+                columns = [Stream(self.blocked(self.first_filter + at, part * t.depth), BLOCK) for at in self.offsets]
+            tile.add_products(self.rows(y, x, part), columns, t.words, t.words, self.upcoming(turn * t.parts + part))
+        return tile.totals(self.factors(self.group * t.panels + self.panel, self.norm[0]) if t.int16 else ())
+
+    def upcoming(self, turn: Value) -> list[Upcoming]:
+        """One turn's share of the next panel's weights, and of the next block's input."""
+        t, layout, pieces = self.t, self.source.layout, []
+        turns = t.units // t.blocks * t.unit_tiles * t.parts
+        if t.panels > 1 and t.panels * t.panel_words > LARGE_WEIGHTS:
+            panel = (self.panel + 1) % t.panels
+            first_filter = self.group * t.problem.filters + panel * t.panel_width
+            start = self.packed(panel) if t.packs_filters else self.blocked(first_filter)
+            pieces.append(Upcoming.share(start, t.panel_words, turn, turns))
+        if t.blocks > 1 and layout.shape.size > LARGE_TENSOR and layout.stride <= 2 * self.channels:
+            pixels = t.tile_rows if t.problem.pointwise else self.down.stride * layout.shape.width  # in a unit
+            start = self.source.at(0, self.stop_unit * pixels)
+            size = t.block_units * pixels * layout.stride
+            pieces.append(Upcoming.share(start, size, self.panel * turns + turn, t.panels * turns))
+        return pieces
+
+    def finish_tile(self, y: Value, x: Value, totals: list[list[Value]]) -> None:
+        t, staged = self.t, self.call.scratch["totals"]
+        inline = len(self.kernel.epilogue.parts) <= LONGEST_INLINE_EPILOGUE
+        for row, vectors in enumerate(() if inline else totals):
+            for offset, total in zip(self.offsets, vectors, strict=True):
+                (staged + row * t.panel_width + offset).store(total)
+        for width in self.widths():
+            if inline and width == t.panel_width:
+                for row, vectors in enumerate(totals):
+                    self.finish_pixel(y, x + row, vectors, width)
+                continue
+            for row, vectors in enumerate(totals if inline else ()):
+                for offset, total in zip(self.offsets, vectors, strict=True):
+                    (staged + row * t.panel_width + offset).store(total)
+            for index in self.k.loop(0, t.tile_rows):
+                vectors = [(staged + index * t.panel_width + offset).load(self.lanes) for offset in self.offsets]
+                self.finish_pixel(y, x + index, vectors, width)
+
+    def finish_pixel(self, y: Value, x: Value, vectors: Sequence[Value], width: int) -> None:
+        """Several vectors go through the epilogue as one, so that their instructions interleave."""
+        done = 0
+        while done < width:
+            count = 1 << max(0, ((width - done) // self.lanes).bit_length() - 1)
+            total = self.k.joined(vectors[done // self.lanes :][:count])
+            lanes = min(total.lanes, width - done)
+            self.finish(y, x, done, total.narrowed(lanes), pixels_ahead=2 * self.t.tile_rows)
+            done += lanes
+
+
+def _coordinate(axis: Axis, cell: Value) -> Value:
+    """Where in the input a cell of the strip comes from."""
+    if axis.shares_cells:
+        return cell - axis.padding
+    return cell // axis.size * axis.stride + cell % axis.size * axis.dilation - axis.padding

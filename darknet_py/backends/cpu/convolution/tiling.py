@@ -1,0 +1,191 @@
+"""How a convolution is cut up.
+
+Either algorithm multiplies *rows* of input values by filters. Rows come in *blocks* and filters in *panels*; a task
+multiplies one block by one panel, a *tile* of rows at a time, with the tile's sums in registers. A row has several
+*parts*, each a run of `depth` values. A *word* of depth is one float or two int16.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from darknet_py.backends.cpu.convolution.schemes import Scheme
+from darknet_py.graph.ops import Shape, Window
+
+
+class Problem(NamedTuple):
+    """A convolution's shapes. Small groups are already merged, so that each starts on a block of filters."""
+
+    output: Shape
+    window: Window
+    channels: int  # that a group reads
+    filters: int  # in a group; the last may have fewer
+    pointwise: bool  # nothing depends on where a pixel is, so the image may be taken as one long line
+
+    @property
+    def groups(self) -> int:
+        return math.ceil(self.output.channels / self.filters)
+
+
+@dataclass(frozen=True)
+class Tiling:
+    problem: Problem
+    int16: bool
+    tile_rows: int = 1
+    panel_width: int = 1
+    blocks: int = 1
+
+    @property
+    def run(self) -> int:
+        """How many rows lie in one sequence, which tiles then divide."""
+        raise NotImplementedError
+
+    @property
+    def parts(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def depth(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def packs_filters(self) -> bool:
+        """Whether it needs its own copy of the weights, instead of the graph's blocks."""
+        return self.int16
+
+    @property
+    def tiles(self) -> int:
+        return math.ceil(self.run / self.tile_rows)
+
+    @property
+    def units(self) -> int:
+        """How many things the blocks share out: tiles, unless a subclass says otherwise."""
+        return self.tiles
+
+    @property
+    def most_blocks(self) -> int:
+        return self.units
+
+    @property
+    def block_units(self) -> int:
+        return math.ceil(self.units / self.blocks)
+
+    @property
+    def words(self) -> int:
+        return math.ceil(self.depth / 2) if self.int16 else self.depth
+
+    @property
+    def panels(self) -> int:
+        return math.ceil(self.problem.filters / self.panel_width)
+
+    @property
+    def panel_words(self) -> int:
+        return self.parts * self.words * self.panel_width
+
+    @property
+    def tasks(self) -> int:
+        return self.problem.groups * self.blocks * self.panels
+
+
+class Axis(NamedTuple):
+    """One axis of a window, and of the padded strip of input that it slides over."""
+
+    size: int
+    stride: int
+    padding: int
+    dilation: int
+
+    @property
+    def shares_cells(self) -> bool:
+        """Whether the strip is a plain copy. If not, each window has its own cells there, side by side."""
+        return self.dilation == 1 and self.stride <= self.size
+
+    @property
+    def step(self) -> int:
+        """Cells of the strip from one window to the next."""
+        return self.stride if self.shares_cells else self.size
+
+
+@dataclass(frozen=True)
+class Direct(Tiling):
+    """A row is an output pixel's window, and a part is one line of it. Unless pointwise, a unit is a line of output."""
+
+    @property
+    def run(self) -> int:
+        return self.problem.output.pixels if self.problem.pointwise else self.problem.output.width
+
+    @property
+    def parts(self) -> int:
+        return self.problem.window.size[0]
+
+    @property
+    def depth(self) -> int:
+        return self.problem.window.size[1] * self.problem.channels
+
+    @property
+    def units(self) -> int:
+        return self.tiles if self.problem.pointwise else self.problem.output.height
+
+    @property
+    def unit_tiles(self) -> int:
+        return 1 if self.problem.pointwise else self.tiles
+
+    @property
+    def most_blocks(self) -> int:
+        """A run's last tile steps back to end with it, and what it overlaps must be in its own block."""
+        return self.run // self.tile_rows if self.problem.pointwise else self.units
+
+    @property
+    def in_place(self) -> bool:
+        return self.problem.pointwise and not self.int16
+
+    @property
+    def axes(self) -> tuple[Axis, Axis]:
+        size, stride, padding, dilation = self.problem.window
+        return Axis(size[0], stride[0], padding[0], dilation), Axis(size[1], stride[1], padding[1], dilation)
+
+    @property
+    def strip(self) -> tuple[int, int]:
+        """The height and width of the most input that a block needs."""
+        if self.problem.pointwise:
+            return 1, self.block_units * self.tile_rows
+        down, across = self.axes
+        return (self.block_units - 1) * down.step + down.size, (self.run - 1) * across.step + across.size
+
+    def __str__(self) -> str:
+        return "direct" + " int16" * self.int16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Winograd(Tiling):
+    """A row is a transformed patch of pixels, and a part is one position in it. Parts are not summed together."""
+
+    down: Scheme
+    across: Scheme
+    chunk: int = 0  # if not 0, filters are transformed as it runs, this many channels at a time
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        height, width, _ = self.problem.output
+        return math.ceil(height / self.down.outputs), math.ceil(width / self.across.outputs)
+
+    @property
+    def run(self) -> int:
+        return math.prod(self.grid)
+
+    @property
+    def parts(self) -> int:
+        return self.down.products * self.across.products
+
+    @property
+    def depth(self) -> int:
+        return self.problem.channels
+
+    @property
+    def packs_filters(self) -> bool:
+        return not self.chunk
+
+    def __str__(self) -> str:
+        return f"Winograd {self.down.outputs}x{self.across.outputs}" + " int16" * self.int16

@@ -1,0 +1,21 @@
+from dataclasses import replace
+
+import pytest
+
+from darknet_py.backends import cpu
+from darknet_py.backends.cpu.target import host_target
+
+
+@pytest.fixture(params=["host", "avx2", "baseline", "wide"])
+def target(request, monkeypatch):
+    """Compile for less of this processor, or with AVX-512's vectors and tiles, which LLVM fits to any processor."""
+    host = host_target()
+    if request.param in ("avx2", "baseline"):
+        monkeypatch.setenv("DARKNET_PY_CPU", request.param)
+    chosen = host_target()
+    if request.param == "wide":
+        chosen = replace(host, name="AVX-512", lanes=16, registers=32)
+    if request.param != "host" and chosen.name == host.name:
+        pytest.skip(f"the host is {host.name} itself")
+    monkeypatch.setattr(cpu, "host_target", lambda: chosen)
+    return chosen
