@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from darknet_py.errors import CfgError, OptionError
+from darknet_py.errors import CfgError, OptionError, WeightsError
 from darknet_py.files import PathLike
 from darknet_py.graph.filters import Floats
 from darknet_py.network import Network
@@ -67,5 +67,8 @@ class Classifier:
         graph = partial(classification_graph, self.network.model)
         for _, _, output in run_on_images(self.network, "classify", graph, images, bgr=bgr, fit="crop", batch=batch):
             probabilities = output.ravel()
+            if not np.isfinite(probabilities).all():
+                cause = f"the network overflowed in {self.network.precision}; its weights may be damaged"
+                raise WeightsError(f"{self.network.model.cfg.path}: {cause}")
             best = np.argsort(-probabilities, kind="stable")[:top]
             yield Classification(best, np.array([self.names[i] for i in best]), probabilities[best], probabilities)

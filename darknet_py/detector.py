@@ -55,6 +55,9 @@ class Detector:
         model = self.network.model
         if not model.heads:
             raise CfgError(f"{model.cfg.path}: has no detection head; if it is a classifier, use classify")
+        _check_fraction("hierarchy_threshold", hierarchy_threshold or 0)
+        if hierarchy_threshold is not None and not any(head.descend for head in model.heads):
+            raise OptionError(f"{model.cfg.path}: has no word tree, so a hierarchy threshold does not apply")
         self.names = class_names(names, self.network, model.heads[-1].classes, warn_of_extra=True)
         self.letterbox = model.letterbox if letterbox is None else letterbox
         self.hierarchy_threshold = hierarchy_threshold
@@ -93,10 +96,8 @@ class Detector:
     def _tables(
         self, images: Iterable[ImageLike], threshold: float, nms: float | None, bgr: bool, batch: int | None
     ) -> Iterator[tuple[ImageLike, tuple[int, int], NDArray[Any]]]:
-        if not 0 <= threshold <= 1:
-            raise OptionError(f"threshold must be between 0 and 1, not {threshold}")
-        if nms is not None and not 0 <= nms <= 1:
-            raise OptionError(f"nms must be between 0 and 1, not {nms}")
+        _check_fraction("threshold", threshold)
+        _check_fraction("nms", nms or 0)
         graph = partial(
             detection_graph, self.network.model, hierarchy_threshold=self.hierarchy_threshold, nms=bool(nms)
         )
@@ -110,3 +111,8 @@ class Detector:
             batch=batch,
             settings=[np.array([threshold, nms or 0], np.float32)],
         )
+
+
+def _check_fraction(name: str, value: float) -> None:
+    if not 0 <= value <= 1:
+        raise OptionError(f"{name} must be between 0 and 1, not {value}")

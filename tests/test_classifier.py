@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from darknet_py import Classifier
-from darknet_py.errors import CfgError, OptionError
+from darknet_py.errors import CfgError, OptionError, WeightsError
+from darknet_py.formats.weights import HEADER
 from tests.networks import write_network
 
 COLOURS = ["red", "green", "blue", "a spare name, as ImageNet's list has"]
@@ -33,3 +34,18 @@ def test_with_a_word_tree_a_class_s_probability_includes_its_ancestors(empty_fol
 def test_a_detector_is_no_classifier():
     with pytest.raises(CfgError, match="use detect"):
         Classifier("digits", device="numpy")
+
+
+@pytest.mark.parametrize("device", ["numpy", "cpu"])
+def test_alpha_stays_last_in_opencv_s_order(tmp_path, device):
+    classifier = Classifier(*write_network(tmp_path, "[avgpool]", channels=4), device=device)
+    result = classifier.classify(np.full((3, 3, 4), (51, 102, 153, 204), np.uint8), bgr=True)
+    assert result.probabilities == pytest.approx([0.6, 0.4, 0.2, 0.8], abs=1e-5)
+
+
+@pytest.mark.parametrize("device", ["numpy", "cpu"])
+def test_an_overflow_gives_no_classes(tmp_path, device):
+    cfg, weights = write_network(tmp_path, "[conv] activation=linear " * 2 + "[softmax]", channels=1)
+    weights.write_bytes(HEADER + np.full(4, 1e25, "<f4").tobytes())
+    with pytest.raises(WeightsError, match="overflowed"):
+        Classifier(cfg, weights, device=device).classify(np.zeros((2, 2), np.uint8))

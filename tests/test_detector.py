@@ -66,6 +66,12 @@ def test_options_for_loading_are_not_ignored_beside_a_loaded_network(detector):
         Detector(detector.network, size=(64, 64))
 
 
+@pytest.mark.parametrize(("value", "message"), [(50, "between 0 and 1"), (0.5, "no word tree")])
+def test_a_hierarchy_threshold_is_not_ignored(detector, value, message):
+    with pytest.raises(OptionError, match=message):
+        Detector(detector.network, hierarchy_threshold=value)
+
+
 def test_names_come_from_a_list_or_a_file_and_stay_text(detector, sample_photo, tmp_path):
     (tmp_path / "mes noms.names").write_text("\n".join(WORDS), encoding="utf-8")
     for name in ("obj.data", "obj.data.txt"):

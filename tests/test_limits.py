@@ -20,6 +20,9 @@ CFGS = {
     "biases": cfg_text("[conv] filters=1000000 batch_normalize=1 [conv] " * 900, size=(1, 1)),
     "implicit": cfg_text("[implicit] filters=1000000 atoms=255"),
     "sources": cfg_text(f"[conv] [route] layers={'0,' * limits.SOURCES}0"),
+    "all sources": cfg_text("[conv] " + f"[shortcut] from={'0,' * 49}0 " * 100),
+    "softmax groups": cfg_text("[conv] filters=1000000 " + "[softmax] groups=2 " * 1000, size=(1, 1)),
+    "blurs": cfg_text("[conv] filters=1000000 " + "[max] antialiasing=1 " * 1000, size=(1, 1)),
 }
 
 

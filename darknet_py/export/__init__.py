@@ -8,6 +8,7 @@ from darknet_py.errors import OptionError, OutputError
 from darknet_py.export.maths import NATIVE_ACTIVATIONS
 from darknet_py.export.ops import translate
 from darknet_py.export.tensors import Tensor, concatenate, reshape, transpose
+from darknet_py.extras import needing
 from darknet_py.network import Network
 
 if TYPE_CHECKING:
@@ -23,12 +24,10 @@ def to_onnx(network: Network, decode: bool = False, *, expand_mish: bool = False
 
     The outputs are those of `Network.forward`. With `decode` there is one, `candidates`, of shape
     (N, boxes, 5 + classes): centre x, centre y, width and height as fractions of the input, objectness, and the scores.
-    `expand_mish` writes mish as its formula: twice as quick in ONNX Runtime on a CPU, but unfit for 16-bit floats.
+    `expand_mish` writes mish as its formula: quicker in ONNX Runtime on a CPU, but unfit for 16-bit floats.
     """
-    try:
+    with needing("Exporting", "onnx"):
         from darknet_py.export.protobuf import to_model
-    except ImportError as error:
-        raise OutputError("exporting needs the onnx package: pip install onnx") from error
 
     model = network.model
     if decode and not model.heads:

@@ -8,6 +8,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from darknet_py.export.tensors import Tensor, Value
+from darknet_py.graph.order import sources_first
 
 OPSET = 18  # the first with Mish
 
@@ -39,13 +40,8 @@ class _Writer:
         self.written: dict[Hashable, str] = {}  # by content
 
     def write(self, output: Tensor) -> str:
-        pending = [output]  # networks are deeper than Python's stack
-        while pending:
-            tensor = pending[-1]
-            waiting = [value for value in tensor.inputs if isinstance(value, Tensor) and value not in self.names]
-            if waiting:
-                pending += reversed(waiting)
-            elif pending.pop() not in self.names:
+        for tensor in sources_first([output], lambda each: [v for v in each.inputs if isinstance(v, Tensor)]):
+            if tensor not in self.names:
                 self.names[tensor] = self._node(tensor)
         return self.names[output]
 

@@ -52,7 +52,7 @@ class Section:
     path: Path
     line: int
     name: str  # lower case, aliases resolved
-    darknet_reads: bool  # False if Darknet fails on the heading, so that the lines below it have one reading only
+    darknet_reads: bool  # False if Darknet fails before it reads the lines, which then have one reading only
     options: dict[str, list[Option]] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)
     doubts: set[str] = field(default_factory=set)  # what lowering found legal but probably not meant
@@ -201,7 +201,7 @@ def read_cfg(path: PathLike) -> Cfg:
             "second; if it is a cfg, save it as UTF-8"
         )
     if len(content) > limits.CFG_BYTES:
-        raise CfgError(f"{path}: larger than the limit of {limits.CFG_BYTES >> 20} MiB for a cfg")
+        raise CfgError(f"{path}: larger than the limit of {limits.CFG_BYTES >> 10} KiB for a cfg")
     return parse_cfg(content.decode("utf-8-sig", errors="replace"), path)
 
 
@@ -229,6 +229,9 @@ def parse_cfg(text: str, path: Path = Path("<cfg>")) -> Cfg:
         raise CfgError(f"{path}: a cfg starts with [net]")
     if len(sections) == 1:
         raise CfgError(f"{path}: has no layers")
+    if all(option.key != "width" for option in sections[0].options.get("width", [])):  # Darknet stops without one
+        for section in sections:
+            section.darknet_reads = False
     return Cfg(path, sections[0], sections[1:], stray_lines)
 
 

@@ -26,6 +26,9 @@ class WeightsFile:
             self._file = self.path.open("rb", buffering=0)
         except OSError as error:
             raise self.error(str(error.strerror)) from error
+        if not self._file.seekable():
+            self.close()
+            raise self.error("is a pipe; weights must be a file")
         self.size = os.fstat(self._file.fileno()).st_size
         self._start = self._file.read(256)
         major, minor, _, _, self._fifth_word = struct.unpack("<5i", self._start[:20].ljust(20, b"\0"))

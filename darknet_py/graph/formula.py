@@ -17,6 +17,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
+from darknet_py.graph.order import sources_first
+
 T = TypeVar("T")
 Maths: TypeAlias = Mapping[str, Callable[..., Any]]
 Operand: TypeAlias = "Formula | float"
@@ -71,15 +73,7 @@ class Formula:
     @cached_property
     def _inner_parts(self) -> tuple[Formula, ...]:
         """Without the formula itself: a cycle would keep a released model's weights until the collector ran."""
-        ordered: dict[Formula, None] = {}
-        pending = list(reversed(self.args))
-        while pending:
-            waiting = [arg for arg in pending[-1].args if arg not in ordered]
-            if waiting:
-                pending += reversed(waiting)
-            else:
-                ordered[pending.pop()] = None
-        return tuple(ordered)
+        return tuple(sources_first(self.args, lambda part: part.args))
 
     @property
     def reads(self) -> list[Formula]:

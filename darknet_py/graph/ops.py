@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from darknet_py.graph.filters import Filters, Floats
 from darknet_py.graph.formula import TOTAL, C, Formula, Operand, X, Y, read
+from darknet_py.graph.order import sources_first
 
 BOX_COLUMNS = 5
 """A row of a candidate table is centre x, centre y, width, height and objectness, then one score per class."""
@@ -160,15 +161,7 @@ class Node:
 
 def in_order(outputs: Iterable[Node]) -> list[Node]:
     """All that `outputs` need, each node after its inputs."""
-    ordered: dict[Node, None] = {}
-    pending = list(outputs)[::-1]
-    while pending:
-        waiting = [source for source in pending[-1].inputs if source not in ordered]
-        if waiting:
-            pending += reversed(waiting)
-        else:
-            ordered[pending.pop()] = None
-    return list(ordered)
+    return sources_first(outputs, lambda node: node.inputs)
 
 
 @dataclass(frozen=True)

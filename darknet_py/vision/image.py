@@ -53,6 +53,9 @@ class Pixels:
         if self.array.ndim != 3 or self.array.dtype != dtype or not self.array.flags.c_contiguous:
             raise ImageError(f"pixels must be a C-contiguous {dtype} array with three axes")
         _check_size(*self.size, "the array")
+        channels = self.format.channels
+        if not channels or (self.bgr and channels not in CHANNEL_COUNTS):
+            raise ImageError(f"{'BGR ' * self.bgr}pixels cannot have {channels} channels")
 
     @property
     def size(self) -> tuple[int, int]:
@@ -141,6 +144,8 @@ def _upright_rgb(picture: Image.Image, name: str) -> NDArray[np.uint8]:
     from PIL import Image
 
     _check_size(*picture.size, name)
+    if picture.format == "EPS":  # a program, which Pillow would hand to Ghostscript whatever the file is called
+        raise ImageError(f"{name}: this is PostScript, not a picture; convert it first")
     has_16_bits = picture.mode.startswith("I;16") or (picture.mode, picture.format) == ("I", "PPM")
     picture.load()  # first, since loading a TIFF turns it upright and drops its orientation
     if turn := _turn_upright(picture):
@@ -168,3 +173,5 @@ def _check_size(width: int, height: int, name: str) -> None:
         raise ImageError(
             f"{name}: has {width}x{height} pixels; it needs at least 1 and at most {limits.IMAGE_PIXELS:,}"
         )
+    if max(width, height) > limits.IMAGE_SIDE:
+        raise ImageError(f"{name}: has {width}x{height} pixels; the limit for one side is {limits.IMAGE_SIDE:,}")

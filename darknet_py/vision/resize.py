@@ -86,7 +86,7 @@ class Resizer:
         width, height = (to_int(self._field(axis, "source")) for axis in (0, 1))
 
         def channel(c: Formula | int) -> Formula:
-            c = 2 - c if bgr and channels >= 3 else c
+            c = (2 - c if self._target.channels < 4 else (6 - c) % 4) if bgr and channels >= 3 else c  # alpha stays
             return self.pixels.at(
                 0, 0, c * height * width + y * width + x if planar else (y * width + x) * channels + c
             )

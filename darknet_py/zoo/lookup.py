@@ -33,9 +33,11 @@ def find_cfg(cfg: PathLike) -> Path:
 def find_weights(cfg: Path) -> Path:
     """The weights of the cfg's name: beside it, in ./weights, shipped, cached, or else downloaded."""
     beside = cfg.with_suffix(".weights")
-    if found := first_file(beside, Path("weights", beside.name)) or stored(beside.name):
+    if found := first_file(beside, Path("weights", beside.name), SHIPPED_WEIGHTS / beside.name):
         return found
-    model = published_models().get(cfg.stem)
+    model, cached = published_models().get(cfg.stem), stored(beside.name)
+    if cached and (not model or stored(model.cfg) in (None, cfg)):  # there is no other cfg here to compare it with
+        return cached
     if not model:
         raise WeightsError(f"no weights for {cfg}: name a file, or save it as {beside}")
     if not _has_published_network(cfg, model):
@@ -43,7 +45,7 @@ def find_weights(cfg: Path) -> Path:
             f"no weights for {cfg}: its network differs from the published {model.name}, "
             f"so name a file of your own, or save it as {beside}"
         )
-    return fetch_model(model)
+    return cached or fetch_model(model)
 
 
 def find_names(cfg: Path, parameter_count: int | None = None) -> Path | None:

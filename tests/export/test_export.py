@@ -7,7 +7,7 @@ import pytest
 
 from cfg.generate import NETWORKS
 from darknet_py import Detector, Network
-from darknet_py.errors import OptionError, OutputError
+from darknet_py.errors import DarknetError, OptionError
 from darknet_py.export import to_onnx
 from darknet_py.graph.activations import ACTIVATIONS
 from darknet_py.graph.lower.values import ACROSS_CHANNELS
@@ -139,5 +139,5 @@ def test_a_network_without_heads_cannot_be_decoded(load):
 def test_a_missing_onnx_package_is_named(load, monkeypatch):
     monkeypatch.delitem(sys.modules, "darknet_py.export.protobuf", raising=False)
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(OutputError, match="pip install onnx"):
+    with pytest.raises(DarknetError, match="pip install onnx"):
         to_onnx(load(CONV))

@@ -47,7 +47,8 @@ def test_an_untidy_file_is_the_same_network(tmp_path, case, data):
 @settings(max_examples=20)
 @given(random_cfgs())
 def test_a_cfg_in_capitals_is_the_same_network(case):
-    assert structure(case.text.upper()) == structure(case.text)
+    capital_keys = re.sub(r"\w+=", lambda key: key[0].upper(), case.text)
+    assert structure(case.text.upper()) == structure(capital_keys) == structure(case.text)
 
 
 @given(st.lists(st.sampled_from([*"[]=#;,-.\n\n 019", "[net]\n", "[conv]\n", "[route]\n", "size=", "layers=", "é"])))

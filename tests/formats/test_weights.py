@@ -1,9 +1,11 @@
 import gzip
 import io
+import os
 import pickle
 import struct
 import zipfile
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -88,3 +90,10 @@ def test_a_file_that_shrinks_while_it_is_read_is_refused(tmp_path):
         file.path.write_bytes(HEADER)
         with pytest.raises(WeightsError, match="became shorter"):
             file.read(0, 10)
+
+
+@pytest.mark.skipif(not Path("/dev/fd").exists(), reason="this system has no paths for pipes")
+def test_a_pipe_is_not_called_empty():
+    reading, writing = os.pipe()
+    with open(reading), open(writing, "w"), pytest.raises(WeightsError, match="is a pipe"):
+        WeightsFile(f"/dev/fd/{reading}")

@@ -110,6 +110,8 @@ def closed_picture():
         ("gone.jpg", "gone.jpg: No such file"),
         (b"<html>", "not a picture"),
         (encoded(np.tile(RGB, (9, 9, 1)), "JPEG")[:-900], "truncated"),
+        (encoded(RGB, "EPS"), "PostScript"),
+        (np.broadcast_to(np.uint8(0), (1, 2**24 + 3)), "limit for one side"),
         (None, "cv2.imread"),
         ([1, 2], "not list"),
         (closed_picture(), "closed"),
@@ -131,6 +133,9 @@ def test_pixels_check_what_kernels_will_read():
     for array in (RGB[:, ::2], RGB.astype(np.float32), RGB[0]):
         with pytest.raises(ImageError, match="C-contiguous uint8"):
             Pixels(array)
+    for channels, bgr in ((0, False), (5, True)):
+        with pytest.raises(ImageError, match=f"cannot have {channels} channels"):
+            Pixels(np.zeros((2, 2, channels), np.uint8), bgr)
 
 
 @pytest.mark.parametrize("device", ["numpy", "cpu"])

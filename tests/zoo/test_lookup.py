@@ -54,7 +54,7 @@ def test_weights_beside_the_cfg_come_before_the_shipped_and_the_cached(cache):
     for name in ("digits", "yolov4"):
         (cache / f"{name}.weights").touch()
     assert find_weights(Path("digits.cfg")) == SHIPPED_WEIGHTS / "digits.weights"
-    assert find_weights(Path("yolov4.cfg")) == cache / "yolov4.weights"
+    assert find_weights(own_copy("yolov4.cfg")) == cache / "yolov4.weights"
     Path("digits.weights").touch()
     assert find_weights(Path("digits.cfg")) == Path("digits.weights")
 
@@ -78,7 +78,11 @@ THREE_CLASSES = [("classes=80", "classes=3"), ("filters=255", "filters=24")]
 
 
 @pytest.mark.parametrize("changes", [THREE_CLASSES, [("leaky", "mish")], [("344,319", "300,300")]])
-def test_another_network_under_a_published_name_gets_no_download(changes):
+@pytest.mark.parametrize("cached", [False, True])
+def test_another_network_under_a_published_name_does_not_get_its_weights(changes, cached, cache):
+    if cached:
+        cache.mkdir(parents=True)
+        (cache / "yolov4-tiny.weights").touch()
     with pytest.raises(WeightsError, match="differs from the published yolov4-tiny"):
         find_weights(own_copy("yolov4-tiny.cfg", *changes))
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from darknet_py import limits
 from darknet_py.errors import CfgError
@@ -32,6 +33,7 @@ class Context:
     parameters: Parameters
     position: int = 0
     vector_values: int = 0
+    source_count: int = 0
     layers: list[Layer] = field(default_factory=list)
     heads: list[Head] = field(default_factory=list)
     states: list[State] = field(default_factory=list)
@@ -45,6 +47,16 @@ class Context:
     def previous(self) -> Node:
         return self.layers[-1].output if self.layers else self.input
 
+    @cached_property
+    def named_layers(self) -> set[int]:
+        """Those that any route, shortcut, sam or scale_channels reads."""
+        return {
+            index + reference if reference < 0 else reference
+            for index, section in enumerate(self.cfg.layers)
+            for key in section.options.keys() & {"layers", "from"}
+            for reference in section.integers(key)
+        }
+
     def absolute(self, section: Section, key: str, reference: int) -> int:
         index = reference + self.index if reference < 0 else reference
         if not 0 <= index < self.index:
@@ -54,8 +66,10 @@ class Context:
     def sources(self, section: Section, key: str) -> list[Node]:
         """The outputs of the layers that a list names."""
         references = section.integers(key)
-        if len(references) > limits.SOURCES:
-            raise section.error(f"reads more layers than the limit of {limits.SOURCES}", key)
+        self.source_count += len(references)
+        if len(references) > limits.SOURCES or self.source_count > limits.ALL_SOURCES:
+            cause = f"reads more layers than the limit of {limits.SOURCES} at once, or {limits.ALL_SOURCES} in a cfg"
+            raise section.error(cause, key)
         sources = [self.layers[self.absolute(section, key, reference)].output for reference in references]
         darknets = section.darknet_integers(key)
         if darknets != references and all(-self.index <= reference < self.index for reference in darknets):
@@ -77,12 +91,16 @@ class Context:
             )
         return shape
 
-    def take(self, count: int) -> Floats:
-        self.position += count
+    def reserve(self, count: int) -> None:
+        """Count a table that is about to be made. Unlike filters, tables take memory even without weights."""
         self.vector_values += count
         if self.vector_values > limits.VECTOR_VALUES:
             section = self.cfg.layers[self.index]
-            raise section.error(f"brings biases and batch norm over the limit of {limits.VECTOR_VALUES:,} values")
+            raise section.error(f"brings biases and other tables over the limit of {limits.VECTOR_VALUES:,} values")
+
+    def take(self, count: int) -> Floats:
+        self.reserve(count)
+        self.position += count
         return self.parameters.vector(self.position - count, count)
 
     def take_filters(

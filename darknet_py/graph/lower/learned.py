@@ -18,7 +18,7 @@ def convolutional(section: Section, context: Context) -> Node:
     if section.flag("coordconv"):
         raise section.error("coordconv=1 is not supported: Darknet's CPU and GPU code disagree on it", "coordconv")
     output = _convolve(section, context, context.previous, _count(section, "filters"))
-    if section.flag("xnor") and section.flag("bin_output") and not _is_read_later(context):
+    if section.flag("xnor") and section.flag("bin_output") and context.index not in context.named_layers:
         section.used.add("activation")
     else:
         output = activate(section, output, "logistic")
@@ -156,13 +156,3 @@ def _scale_and_shift(source: Node, scale: Floats | None, shift: Floats) -> Node:
 def _signs(source: Node, shape: Shape, padding: int) -> Node:
     """An xnor layer's input: +1 or -1, padded with -1."""
     return build.compute(shape, where(padded_at(source, Y - padding, X - padding, C, outside=0) > 0, 1.0, -1.0))
-
-
-def _is_read_later(context: Context) -> bool:
-    """Whether a route, shortcut, sam or scale_channels names the layer being lowered."""
-    return any(
-        context.index == (index + reference if reference < 0 else reference)
-        for index, section in enumerate(context.cfg.layers)
-        for key in section.options.keys() & {"layers", "from"}
-        for reference in section.integers(key)
-    )

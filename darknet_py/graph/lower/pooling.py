@@ -17,7 +17,7 @@ def maxpool(section: Section, context: Context) -> Node:
         raise section.error("maxpool_zero_nonmax=1 is not supported: Darknet's CPU and GPU code disagree on it")
     if section.flag("maxpool_depth"):
         section.used |= {"size", "stride"}
-        return _across_depth(section, context.previous)
+        return _across_depth(section, context)
     window, shape = _geometry(section, context, inner_stride(section))
     return antialias(section, context, _pool("max", context.previous, window, shape))
 
@@ -63,10 +63,11 @@ def _geometry(section: Section, context: Context, stride: tuple[int, int]) -> tu
     return Window((size, size), stride, (padding // 2, padding // 2)), shape
 
 
-def _across_depth(section: Section, source: Node) -> Node:
+def _across_depth(section: Section, context: Context) -> Node:
     """Output g is the largest of channels g, g + outputs, ... Line those up, repeating the first if they run out."""
-    channels = source.shape.channels
+    source, channels = context.previous, context.previous.shape.channels
     outputs = section.integer("out_channels", 1, 1, channels)
+    context.reserve(outputs)
     run = math.ceil(channels / outputs)
     channel = C % run * outputs + C // run
     lined_up = source.at(c=where(channel < channels, channel, C // run))

@@ -47,13 +47,17 @@ def softmax(section: Section, context: Context) -> Node:
         return build.softmax(flat, tree.sibling_bounds(parents))
     if size % groups:
         raise section.error(f"groups={groups} does not divide its {size} inputs", "groups")
-    return build.softmax(flat, range(0, size + 1, size // groups) if groups > 1 else None)
+    if groups == 1:
+        return build.softmax(flat)
+    context.reserve(size + 2 * groups)
+    return build.softmax(flat, range(0, size + 1, size // groups))
 
 
 def word_tree(section: Section, context: Context, classes: int) -> tuple[int, ...] | None:
     parents = context.cfg.tree(section)
     if parents is not None and len(parents) != classes:
         raise section.error(f"has {classes} classes, but {section.file('tree')} lists {len(parents)}", "tree")
+    context.reserve(len(parents or ()))
     return parents
 
 

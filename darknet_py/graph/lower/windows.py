@@ -42,6 +42,7 @@ def antialias(section: Section, context: Context, source: Node) -> Node:
         return source
     taps, padding = ([0.5, 0.5], 0) if section.integer("antialiasing") == 2 else ([0.25, 0.5, 0.25], 1)
     size, stride, channels = len(taps), strides(section), source.shape.channels
+    context.reserve(channels * size * size)
     blur = Filters.of(np.broadcast_to(np.outer(taps, taps).astype(np.float32), (channels, 1, size, size)))
     shape = context.check_shape(section, slid(source.shape, size, stride, 2 * padding))
     return build.node(Convolution(blur, Window((size, size), stride, (padding, padding)), channels), [source], shape)
