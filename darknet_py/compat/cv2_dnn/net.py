@@ -31,11 +31,14 @@ SIZES_KEPT = 4  # each has compiled programs and buffers of its own
 class Net:
     def __init__(self, network: Network) -> None:
         self._layers = opencv_layers(network.model.cfg)
+        self._names = tuple(layer.name for layer in self._layers)
         self._blob: Floats | None = None
         self._ticks = 0
         self._gpu_precision: str | None = None
         self.heads_suppress = True  # DetectionModel turns this off
         self._use(network)
+        # Having freed a block this large, glibc keeps smaller ones, and does not map each frame's blobs afresh.
+        np.empty(30 << 20, np.uint8)
 
     def _use(self, network: Network) -> None:
         self.network = network
@@ -62,12 +65,11 @@ class Net:
             self._gpu_precision = precision
 
     def getLayerNames(self) -> tuple[str, ...]:
-        return tuple(layer.name for layer in self._layers)
+        return self._names
 
     def getLayerId(self, layer: str) -> int:
         """Its position from 1, or -1."""
-        names = self.getLayerNames()
-        return names.index(layer) + 1 if layer in names else -1
+        return self._names.index(layer) + 1 if layer in self._names else -1
 
     def getLayer(self, layerId: int | str) -> Layer:
         position = self.getLayerId(layerId) if isinstance(layerId, str) else int(layerId)
