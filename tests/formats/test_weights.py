@@ -95,5 +95,5 @@ def test_a_file_that_shrinks_while_it_is_read_is_refused(tmp_path):
 @pytest.mark.skipif(not Path("/dev/fd").exists(), reason="this system has no paths for pipes")
 def test_a_pipe_is_not_called_empty():
     reading, writing = os.pipe()
-    with open(reading), open(writing, "w"), pytest.raises(WeightsError, match="is a pipe"):
+    with os.fdopen(reading), os.fdopen(writing, "w"), pytest.raises(WeightsError, match="is a pipe"):
         WeightsFile(f"/dev/fd/{reading}")
