@@ -15,7 +15,7 @@ def open_backend(device: str, precision: str) -> Backend:
     require_cuda()
     try:
         from darknet_py.backends.cuda.opening import checked_backend
-    except ImportError as error:
+    except Exception as error:  # a CuPy that does not suit the installed NumPy or CUDA fails in many ways
         raise DeviceError(f"CuPy cannot be imported ({' '.join(str(error).split())[:200]}): {INSTALL}") from error
     return checked_backend(int(device.partition(":")[2] or 0), precision)
 

@@ -20,6 +20,7 @@ from darknet_py.errors import DeviceError
 CudaError = runtime.CUDARuntimeError, driver.CUDADriverError  # they number their statuses alike
 OUT_OF_MEMORY, NOT_INITIALISED, NO_DEVICE = 2, 3, 100
 CAPTURE_ERRORS = range(900, 909)
+NVRTC_OPTIONS = "-std=c++17", "-ftz=true", "--disable-warnings", "--ptxas-options=-v"
 
 AFTER_FORK = (
     "CUDA cannot be used in a process that was forked after it started: "
@@ -99,7 +100,7 @@ def compile_source(source: str, headers: Mapping[str, str], target: str) -> tupl
     texts, names = [text.encode() for text in headers.values()], [name.encode() for name in headers]
     program = nvrtc.createProgram(source, "kernel.cu", texts, names)
     try:
-        nvrtc.compileProgram(program, [f"-arch={target}", "-std=c++17", "-ftz=true", "--ptxas-options=-v"])
+        nvrtc.compileProgram(program, [f"-arch={target}", *NVRTC_OPTIONS])
         binary = nvrtc.getCUBIN(program) if target.startswith("sm_") else nvrtc.getPTX(program)
         return binary + b"\0", nvrtc.getProgramLog(program)  # CuPy drops the last byte of both
     except nvrtc.NVRTCError as error:

@@ -51,9 +51,9 @@ class Planner:
     rule: TileRule = choose_tile
 
     def launches(self) -> list[Launch]:
-        return [launch for node in self.layout.plan.steps for launch in self._for_node(node)]
+        return [launch for node in self.layout.plan.steps for launch in self.for_node(node)]
 
-    def _for_node(self, node: Node) -> list[Launch]:
+    def for_node(self, node: Node) -> list[Launch]:
         match op := node.op:
             case ops.Map():
                 return [self._per_vector(node, "map", op.formula, self._vector(node))]
@@ -111,8 +111,8 @@ class Planner:
             return Product(half, images * node.shape.pixels, filters, channels * math.prod(op.window.size), op.groups)
 
         tile = self.rule(product(self.batch), self.hardware)
-        if half and grain == 4:  # twice the copies for each thread, whose addresses need registers
-            tile = tile._replace(k=32, resident=max(1, tile.resident - 1))
+        if half and grain == 4:
+            tile = tile.for_narrow_loads()
         text = self._source(
             node,
             kernel := f"convolve_{packing.kernel}",

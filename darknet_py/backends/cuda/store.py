@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 from numpy.typing import NDArray
 
-from darknet_py.backends.cuda.driver import Card, Memory, Module, Stream
+from darknet_py.backends.cuda.driver import NVRTC_OPTIONS, Card, Memory, Module, Stream
 from darknet_py.backends.cuda.weights import Packing, pack
 from darknet_py.cache import cache_dir
 from darknet_py.errors import OutputError
@@ -30,8 +30,8 @@ def kernel_files() -> dict[str, str]:
 
 def compiled(card: Card, source: str) -> bytes:
     """From the cache on disk, if it is there and whole."""
-    key = hashlib.sha256(repr((card.compiler, card.target, kernel_files(), source)).encode()).hexdigest()
-    path = cache_dir() / "cuda" / f"{key}.bin"
+    recipe = card.compiler, card.target, NVRTC_OPTIONS, kernel_files(), source
+    path = cache_dir() / "cuda" / f"{hashlib.sha256(repr(recipe).encode()).hexdigest()}.bin"
     with suppress(OSError):
         saved = path.read_bytes()
         if hashlib.sha256(saved[DIGEST_BYTES:]).digest() == saved[:DIGEST_BYTES]:

@@ -1,5 +1,7 @@
 """How a convolution is cut into blocks. The choice is by rule: timing each candidate would mean compiling each."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Iterator
@@ -62,6 +64,12 @@ class Tile(NamedTuple):
     def count(self, product: Product) -> int:
         return math.ceil(product.pixels / self.m) * math.ceil(product.filters / self.n) * product.groups
 
+    def for_narrow_loads(self) -> Tile:
+        """Each thread then makes twice the copies, and their addresses need registers."""
+        if self.part_n > 32:
+            return self._replace(k=32, n=self.n // 2, part_n=32, splits=1)
+        return self._replace(k=32, resident=self.resident - 1)
+
     def __str__(self) -> str:
         return f"{self.m}x{self.n}x{self.k}, {self.stages} stages" + f", {self.splits} splits" * (self.splits > 1)
 
@@ -74,8 +82,7 @@ MMA_TILES = (
     Tile(32, 64, 16, 32, resident=4),
 )
 FMA_TILES = (
-    Tile(128, 128, 8, 8, resident=2),
-    Tile(128, 64, 8, 4, resident=2),
+    Tile(128, 64, 8, 8, resident=3),  # 128x128 would leave each thread 128 registers, and spill
     Tile(128, 32, 4, 4, resident=3),
     Tile(64, 64, 4, 4, resident=3),
 )

@@ -46,8 +46,9 @@ def configurations(precision, hardware):
     """Each tile and pipeline with the heaviest epilogue; each tile split, with narrow loads, and with each other."""
     tiles = cases.tiles(precision, hardware)
     for tile in tiles:
-        if tile.stages == min(3, tiles[-1].stages) or tile[:2] == (128, 128):
-            yield Convolution(Shape(38, 38, 128), 256, shortcut=True, tile=tile)
+        is_shallow = precision == "half" and hardware.arch >= 80 and tile.stages == 2  # chosen only for a single step
+        channels, size = (tile.k, 1) if is_shallow else (128, 3)
+        yield Convolution(Shape(38, 38, channels), 256, centred(size), shortcut=True, tile=tile)
     for tile in {tile[:2]: tile for tile in tiles}.values():
         yield Convolution(Shape(19, 19, 256), 512, shortcut=True, tile=tile._replace(splits=4))
         yield Convolution(Shape(64, 64, 3), 128, centred(7, 2), activation="leaky", tile=tile)

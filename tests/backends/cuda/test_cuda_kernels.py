@@ -133,7 +133,7 @@ def test_a_removed_barrier_is_noticed(card, sabotage, file, old, new, case, prec
 @pytest.mark.parametrize(
     ("file", "old", "new", "fault"),
     [
-        ("map.cu", "index < a.images", "index < 9 + a.images", "outside all allocations"),
+        ("gemm.cuh", "(float4*)a.scratch +", "(float4*)a.scratch - (1 << 26) +", "outside all allocations"),
         ("tensors.cuh", "(ALIGNMENT % N == 0 || ALIGNMENT * sizeof(T) % 16 == 0)", "true", "misaligned"),
         ("gemm.cuh", "load_fresh", "load_global", "writes what it loads as read-only"),
         ("gemm.cuh", "    __threadfence();\n    __sync", "    if (threadIdx.x) __sync", "different paths"),

@@ -25,7 +25,7 @@ DEVICE void add_tap(const Arguments& a, int image, int y, int x, int tap, int fi
   }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) convolve_direct(const Arguments a) {
+extern "C" __global__ void __launch_bounds__(THREADS, 4) convolve_direct(const Arguments a) {
   const unsigned index = blockIdx.x * THREADS + threadIdx.x, row = index / (SPANS * VECTORS);
   if (row >= a.images * Output::HEIGHT) return;
   const int image = row / Output::HEIGHT, y = row % Output::HEIGHT, x = index / VECTORS % SPANS * SPAN;

@@ -57,21 +57,17 @@ DEVICE unsigned swizzled(unsigned row, unsigned depth) {
 struct Loader {
   static constexpr int ACROSS = TILE_K / GRAIN, DOWN = THREADS / ACROSS;
   static constexpr int ROWS = TILE_M / DOWN, CHUNKS = TILE_N * TILE_K / 8 / THREADS;
-  static_assert(DOWN % 8 == 0);
+  static constexpr int STEP_CHUNKS = SLICES * SLICE_CHUNKS, STRIP_CHUNKS = PADDED_DEPTH / 16 * SLICE_CHUNKS;
+  static_assert(DOWN % 8 == 0 && STEP_CHUNKS % THREADS == 0);
   Window windows[ROWS];
-  int weight_offsets[CHUNKS];
+  int first_chunk, strips;  // of weights, from the tile's first filter on
   Copy<Grain> pixels[ROWS];
   Copy<uint4> weights[CHUNKS];
 
   DEVICE Loader(const Job& job) {
     UNROLL for (int i = 0; i < ROWS; ++i) windows[i].move_to(job, threadIdx.x / ACROSS + i * DOWN);
-    UNROLL for (int i = 0; i < CHUNKS; ++i) {
-      const int chunk = threadIdx.x % THREADS + i * THREADS;
-      int strip = job.first_filter / 32 + chunk / (SLICES * SLICE_CHUNKS);
-      if (PADDED_FILTERS % TILE_N) strip = min(strip, PADDED_FILTERS / 32 - 1);
-      strip += job.group * (PADDED_FILTERS / 32);
-      weight_offsets[i] = strip * (PADDED_DEPTH / 16 * SLICE_CHUNKS) + chunk % (SLICES * SLICE_CHUNKS);
-    }
+    first_chunk = (job.group * PADDED_FILTERS + job.first_filter) / 32 * STRIP_CHUNKS + threadIdx.x;
+    strips = (PADDED_FILTERS - job.first_filter) / 32;
   }
 
   static DEVICE int depth() { return threadIdx.x % ACROSS * GRAIN; }
@@ -81,11 +77,14 @@ struct Loader {
   DEVICE void begin(const Arguments& a, char* stage, int step) {
     const Cell cell(step * TILE_K + depth());
     const Half* cells = a.input0.data + cell.offset;
-    const uint4* slices = (const uint4*)a.weights + step * SLICES * SLICE_CHUNKS;
     UNROLL for (int i = 0; i < ROWS; ++i) {
       pixels[i].begin(stage + pixel_slot(i), cells + windows[i].offset, windows[i].has(cell));
     }
-    UNROLL for (int i = 0; i < CHUNKS; ++i) weights[i].begin(stage + weight_slot(i), slices + weight_offsets[i], true);
+    const uint4* chunks = (const uint4*)a.weights + (first_chunk + step * STEP_CHUNKS);
+    UNROLL for (int i = 0; i < CHUNKS; ++i) {  // at constant distances, which need no registers
+      const int strip = i * THREADS / STEP_CHUNKS, distance = strip * STRIP_CHUNKS + i * THREADS % STEP_CHUNKS;
+      weights[i].begin(stage + weight_slot(i), chunks + distance, PADDED_FILTERS % TILE_N == 0 || strip < strips);
+    }
   }
 
   DEVICE void end(char* stage) {

@@ -9,7 +9,9 @@ DEVICE void finish(const Arguments& a, int pixel, int channel, const Floats<VECT
   if (wanted) a.output.store(pixel, channel, values);
   if constexpr (Output::IS_HALF) {
     float largest = 0;
-    UNROLL for (int i = 0; i < VECTOR; ++i) largest = fmaxf(largest, fabsf(values[i]));
+    UNROLL for (int i = 0; i < VECTOR; ++i) {
+      if (Output::CHANNELS % VECTOR == 0 || channel + i < Output::CHANNELS) largest = fmaxf(largest, fabsf(values[i]));
+    }
     if (wanted && largest > LARGEST_HALF) store_global(&a.status->overflowed, 1);
   }
 }

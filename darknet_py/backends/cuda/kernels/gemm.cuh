@@ -72,9 +72,11 @@ struct Window {
 template <int N>
 DEVICE bool join_splits(const Arguments& a, const Job& job, float (&totals)[N]) {
   if constexpr (SPLITS > 1) {
-    float4* shares = (float4*)a.scratch + job.tile * SPLITS * (N / 4) * THREADS + threadIdx.x;
+    constexpr int SHARE = N / 4 * THREADS;
+    float4* shares = (float4*)a.scratch + (job.tile * SPLITS * SHARE + threadIdx.x);
+    float4* own = shares + job.split * SHARE;
     UNROLL for (int i = 0; i < N; i += 4) {
-      store_global(shares + (job.split * N + i) / 4 * THREADS, {totals[i], totals[i + 1], totals[i + 2], totals[i + 3]});
+      store_global(own + i / 4 * THREADS, {totals[i], totals[i + 1], totals[i + 2], totals[i + 3]});
     }
     __threadfence();
     __syncthreads();
@@ -85,9 +87,9 @@ DEVICE bool join_splits(const Arguments& a, const Job& job, float (&totals)[N]) 
 
     UNROLL for (int i = 0; i < N; ++i) totals[i] = 0;
 #pragma unroll(N <= 32 ? 2 : 1)
-    for (int split = 0; split < SPLITS; ++split) {
+    for (int split = 0; split < SPLITS; ++split, shares += SHARE) {
       UNROLL for (int i = 0; i < N; i += 4) {
-        const float4 share = load_fresh(shares + (split * N + i) / 4 * THREADS);
+        const float4 share = load_fresh(shares + i / 4 * THREADS);
         totals[i] += share.x, totals[i + 1] += share.y, totals[i + 2] += share.z, totals[i + 3] += share.w;
       }
     }

@@ -101,11 +101,12 @@ struct Tensor {
 
   DEVICE float read(int image, int y, int x, int c) const { return load<1>(pixel(image, y, x), c)[0]; }
 
-  // Channels c to c + N, where N divides c. Past the last channel, that one is repeated.
+  // Channels c to c + N, where N divides c. Past the last channel, that one is repeated, except in a list of
+  // constants, such as a bias: zeros follow it in memory, so it needs no branch.
   template <int N>
   DEVICE Floats<N> load(int pixel, int c) const {
     const T* start = data + pixel * PITCH;
-    if (is_vector<N>(c)) return load_vector<N>(start + c);
+    if ((CONSTANT && PIXELS == 1) || is_vector<N>(c)) return load_vector<N>(start + c);
     Floats<N> v;
     UNROLL for (int i = 0; i < N; ++i) v[i] = load_vector<1>(start + (C % N ? min(c + i, C - 1) : c + i))[0];
     return v;

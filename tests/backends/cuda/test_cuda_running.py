@@ -1,0 +1,217 @@
+"""The host's side of a detection: batches, arrays on the card, memory and threads."""
+
+import gc
+import pickle
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from darknet_py import DarknetWarning, Detector, Network
+from darknet_py.backends.cuda.lane import ROWS_AT_ONCE
+from darknet_py.errors import DeviceError, ImageError
+from tests.networks import random_input, relative_error, write_network
+
+LAYERS = """
+[conv] filters=16 size=3 stride=2 pad=1 activation=leaky
+[conv] filters=21 activation=linear
+[yolo] classes=2 num=3 anchors=4,6,9,7,12,14 nms_kind=greedynms
+"""
+CANDIDATES = 16 * 12 * 3
+
+
+@pytest.fixture
+def files(tmp_path):
+    return write_network(tmp_path, LAYERS, size=(32, 24))
+
+
+@pytest.fixture
+def detector(card, files):
+    return Detector(*files, device="cuda", precision="fp32")
+
+
+@pytest.fixture
+def pictures():
+    rng = np.random.default_rng(0)
+    return [rng.integers(0, 256, (20 + 7 * n, 50 - 3 * n, 3), np.uint8) for n in range(7)]
+
+
+def assert_alike(got, want):
+    for found, expected in zip(got, want, strict=True):
+        assert len(found) == len(expected) > 0
+        np.testing.assert_allclose(found.confidence, expected.confidence, atol=1e-5)
+        np.testing.assert_allclose(np.sort(found.xyxy, axis=0), np.sort(expected.xyxy, axis=0), atol=1e-3)
+
+
+def on_numpy(detector, pictures):
+    return Detector(detector.network.moved("numpy")).detect_many(pictures)
+
+
+def test_a_detection_is_one_graph_from_bytes_to_boxes(card, detector, pictures):
+    best = detector.detect(pictures[0]).confidence[0]
+    runtime, held = card.runtime, (card.runtime.allocations.copy(), set(card.runtime.objects))
+    runtime.replays = runtime.uploaded_bytes = runtime.downloaded_bytes = 0
+    card.driver.launchKernel = None
+    assert len(detector.detect(pictures[0], threshold=best - 1e-6)) == 1
+    assert runtime.replays == 1 and (runtime.allocations, set(runtime.objects)) == held
+    assert runtime.uploaded_bytes < pictures[0].size + 6000
+    assert runtime.downloaded_bytes <= 8 + ROWS_AT_ONCE * 7 * 4
+
+
+@pytest.mark.parametrize(("batch", "batches"), [(None, 1), (1, 7), (3, 3), (4, 2)])
+def test_batches_are_real_and_the_last_may_be_short(card, detector, pictures, batch, batches):
+    card.runtime.launched.clear()
+    assert_alike(detector.detect_many(pictures, batch=batch), on_numpy(detector, pictures))
+    assert card.runtime.launched["suppress"] == batches
+
+
+def test_the_next_batch_starts_before_this_one_is_awaited(card, detector, pictures):
+    card.runtime.replays = 0
+    results = detector.detect_many(iter(pictures), batch=2)
+    next(results)
+    assert card.runtime.replays == 2
+    results.close()
+    assert not any(getattr(thing, "work", None) for thing in card.runtime.objects.values())
+    assert_alike([detector.detect(pictures[0])], on_numpy(detector, pictures[:1]))
+
+
+def test_results_before_a_bad_picture_arrive(detector, pictures):
+    results = detector.detect_many([*pictures[:3], b"no picture", pictures[3]], batch=2)
+    assert_alike([next(results) for _ in range(3)], on_numpy(detector, pictures[:3]))
+    with pytest.raises(ImageError):
+        next(results)
+
+
+@pytest.mark.parametrize("nms", [None, 0.45])
+def test_a_low_threshold_drops_nothing(detector, pictures, nms):
+    got = detector.candidates(pictures[0], 0.001, nms).table
+    want = Detector(detector.network.moved("numpy")).candidates(pictures[0], 0.001, nms).table
+    assert len(want) == CANDIDATES and len(got) > ROWS_AT_ONCE
+    np.testing.assert_allclose(got, want[want[:, 5:].any(axis=1)], atol=1e-5)
+
+
+def test_a_spoilt_recording_still_gives_results(card, detector, pictures):
+    card.runtime.spoil_recordings, card.runtime.replays = True, 0
+    assert_alike([detector.detect(pictures[0])], on_numpy(detector, pictures[:1]))
+    assert card.runtime.replays == 0
+    card.runtime.spoil_recordings = False
+    assert_alike([detector.detect(pictures[0])], on_numpy(detector, pictures[:1]))
+    assert card.runtime.replays == 1
+
+
+class Foreign:
+    """Another library's array, which offers only DLPack."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+@pytest.mark.parametrize("wrap", [lambda array: array, Foreign], ids=["CuPy", "DLPack"])
+def test_arrays_on_the_card_are_read_in_place(card, detector, wrap):
+    picture = np.random.default_rng(0).integers(0, 256, (300, 200, 3), np.uint8)
+    detector.detect(picture)
+    array = card.cupy.asarray(picture)  # still unwritten, until its stream is awaited
+    card.runtime.uploaded_bytes, card.runtime.malloc = 0, None
+    assert_alike([detector.detect(wrap(array))], on_numpy(detector, [picture]))
+    assert card.runtime.uploaded_bytes < picture.size / 10
+
+
+def test_a_crop_on_the_card(card, detector, pictures):
+    array = card.cupy.asarray(pictures[3])
+    assert_alike([detector.detect(array[5:30, 2:20])], on_numpy(detector, [pictures[3][5:30, 2:20]]))
+
+
+def test_a_generator_may_refill_one_array_on_the_card(card, detector, pictures):
+    frames = [picture[:20, :30] for picture in pictures]
+    buffer = card.cupy.asarray(frames[0])
+
+    def refilled():
+        for frame in frames:
+            buffer.set(frame)
+            yield buffer
+
+    assert_alike(detector.detect_many(refilled(), batch=4), on_numpy(detector, frames))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_forward_takes_a_batch_on_the_card(card, detector, dtype):
+    x = random_input(detector.network, batch=3).astype(dtype)
+    np.testing.assert_array_equal(detector.network.forward(card.cupy.asarray(x)), detector.network.forward(x))
+
+
+@pytest.mark.parametrize("device", ["cuda:1", "numpy"])
+def test_an_array_on_another_device_is_copied(emulate, files, pictures, device):
+    array = emulate(cards=2).cupy.asarray(pictures[0])
+    detector = Detector(*files, device=device, precision="fp32")
+    assert_alike([detector.detect(array)], on_numpy(detector, pictures[:1]))
+
+
+def test_values_too_large_for_halves_are_computed_again_in_fp32(card, files):
+    network = Network.load(*files, device="cuda")
+    x = random_input(network, batch=3)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        network.forward(x)
+    assert network.precision == "half"
+    x[2] *= 1e5
+    with pytest.warns(DarknetWarning, match="overflows half precision"):
+        (got,) = network.forward(x)
+    assert relative_error(got, network.moved("numpy").forward(x)[0]) < 1e-4
+    assert network.precision == "fp32" and "overflows" in network.device_report
+
+
+def test_weights_too_large_for_halves_run_in_fp32(card, files):
+    files[1].write_bytes(files[1].read_bytes()[:-4] + np.float32(1e6).tobytes())
+    network = Network.load(*files, device="cuda")
+    x = random_input(network)
+    card.runtime.launched.clear()
+    with pytest.warns(DarknetWarning, match="overflows half precision"):
+        (got,) = network.forward(x)
+    assert relative_error(got, network.moved("numpy").forward(x)[0]) < 1e-4
+    assert "convolve_mma" not in card.runtime.launched
+
+
+def test_running_out_of_memory_is_explained_and_survived(card, detector, pictures):
+    detector.detect(pictures[0])
+    card.runtime.memory_bytes = sum(card.runtime.allocations.values()) + 50_000
+    with pytest.raises(DeviceError, match="cuda:0 is out of memory: use a smaller batch"):
+        list(detector.detect_many(pictures, batch=8))
+    assert_alike([detector.detect(pictures[0])], on_numpy(detector, pictures[:1]))
+
+
+def test_the_default_batch_shrinks_to_fit(card, detector, pictures):
+    card.runtime.memory_bytes = sum(card.runtime.allocations.values()) + 350_000
+    assert_alike(detector.detect_many(pictures * 3), on_numpy(detector, pictures * 3))
+
+
+def test_a_released_network_frees_the_card_at_once(card, files, pictures):
+    gc.disable()
+    try:
+        detector = Detector(*files, device="cuda")
+        detector.detect(pictures[0])
+        assert card.runtime.allocations
+        del detector
+        assert not card.runtime.allocations and not card.runtime.pinned
+    finally:
+        gc.enable()
+
+
+def test_threads_share_a_detector(detector, pictures):
+    together = threading.Barrier(4)
+
+    def work(start):
+        together.wait()
+        return list(detector.detect_many(pictures[start:], batch=1 + start % 2))
+
+    with ThreadPoolExecutor(4) as pool:
+        for start, results in enumerate(pool.map(work, range(4))):
+            assert_alike(results, on_numpy(detector, pictures[start:]))
+
+
+def test_a_pickled_detector_opens_the_card_again(detector, pictures):
+    detector.detect(pictures[0])
+    copy = pickle.loads(pickle.dumps(detector))
+    assert copy.network.device == "cuda:0"
+    assert_alike([copy.detect(pictures[0])], on_numpy(detector, pictures[:1]))
