@@ -29,6 +29,7 @@ class Launch:
     shared_bytes: int = 0
     scratch_bytes: int = 0  # for the whole batch
     packing: Packing | None = None
+    product: Product | None = None
     tile: Tile | None = None
 
 
@@ -110,7 +111,8 @@ class Planner:
         def product(images: int) -> Product:
             return Product(half, images * node.shape.pixels, filters, channels * math.prod(op.window.size), op.groups)
 
-        tile = self.rule(product(self.batch), self.hardware)
+        whole = product(self.batch)
+        tile = self.rule(whole, self.hardware)
         if half and grain == 4:
             tile = tile.for_narrow_loads()
         text = self._source(
@@ -132,7 +134,8 @@ class Planner:
             return tile.count(product(images)) * tile.splits
 
         scratch = blocks(self.batch) * tile.m * tile.n * 4 if tile.splits > 1 else 0
-        return Launch(node, text, kernel, blocks, tile.threads(half), tile.shared_bytes(half), scratch, packing, tile)
+        threads, shared = tile.threads(half), tile.shared_bytes(half)
+        return Launch(node, text, kernel, blocks, threads, shared, scratch, packing, whole, tile)
 
     def _table(self, node: Node, file: str, definitions: str) -> list[Launch]:
         _, rows, columns = node.shape

@@ -87,8 +87,8 @@ class Layout:
     def __init__(self, graph: Graph, half: bool) -> None:
         self.graph = optimise(graph, (*PASSES, isolate_ends, pad_channels))
         self.plan = Plan(self.graph)
-        halves = may_be_half(self.graph) if half else set()
-        self._halves = {buffer for buffer in self.plan.buffers if halves.issuperset(buffer.members)}
+        floats = set(self.graph.nodes) - may_be_half(self.graph)  # without the plan's own copies, which follow a route
+        self._halves = {buffer for buffer in self.plan.buffers if half and floats.isdisjoint(buffer.members)}
         self._offsets, self.image_bytes = self.plan.offsets(lambda buffer: round_up(self._bytes(buffer), ALIGNMENT))
         largest = max(self._bytes(buffer) // self._value_bytes(buffer) for buffer in self.plan.buffers)
         self.most_images = max(1, (1 << 30) // largest)  # kernels index with 32 bits

@@ -16,6 +16,14 @@ from darknet_py.graph.ops import BOX_COLUMNS, Graph, Shape, Window
 from darknet_py.vision.nms import overlap_tests
 
 TOLERANCE = {"fp32": 1e-4, "half": 5e-3}  # for any one value, as a share of 1 + its size
+SCORE_ERROR = {"fp32": 5e-4, "half": 1e-2}
+
+
+class Foreign:
+    """Another library's array, which offers only DLPack."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
 
 
 def graph_of(source, output, in_halves):

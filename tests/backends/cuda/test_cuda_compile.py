@@ -7,12 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from hypothesis import given, strategies
 
+from darknet_py import zoo
 from darknet_py.backends.cuda.driver import compile_source
 from darknet_py.backends.cuda.launches import Planner
 from darknet_py.backends.cuda.layout import Layout
 from darknet_py.backends.cuda.store import kernel_files
 from darknet_py.backends.cuda.tiles import MOST_SPLIT_TILES, Hardware, Product, choose_tile
 from darknet_py.errors import DeviceError
+from darknet_py.formats.cfg import read_cfg
+from darknet_py.graph.lower import lower
 from darknet_py.graph.ops import Shape
 from darknet_py.vision.graphs import detection_graph
 from darknet_py.vision.image import PixelFormat
@@ -75,6 +78,13 @@ def test_every_other_kernel_compiles_without_spills(hardware):
     entries = {entry for text in kernel_files().values() for entry in re.findall(r"(\w+)\(const Arguments a\)", text)}
     assert {launch.entry for launch in found} == entries
     assert not spills([launch for launch in found if launch.entry != "convolve_mma"], hardware)
+
+
+@pytest.mark.parametrize("name", ["yolov2", "yolov3-spp", "yolov3-tiny", "yolov4", "yolov4-tiny"])
+def test_every_convolution_of_a_yolo_runs_on_tensor_cores(name):
+    graph = detection_graph(lower(read_cfg(zoo.find_cfg(name))), PixelFormat(3, False, False), None, nms=True)
+    found = Planner(Layout(graph, half=True), H100, batch=1).launches()
+    assert {launch.entry for launch in found if launch.packing} == {"convolve_mma"}
 
 
 def test_a_card_newer_than_the_compiler_gets_ptx():

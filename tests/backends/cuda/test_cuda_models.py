@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from darknet_py import Detector
+from tests.backends.cuda.cases import SCORE_ERROR
 
-SCORE_ERROR = {"fp32": 5e-4, "half": 1e-2}
 PIXEL_ERROR = {"fp32": 0.05, "half": 2}
 
 

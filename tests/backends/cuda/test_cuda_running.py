@@ -12,6 +12,7 @@ import pytest
 from darknet_py import DarknetWarning, Detector, Network
 from darknet_py.backends.cuda.lane import ROWS_AT_ONCE
 from darknet_py.errors import DeviceError, ImageError
+from tests.backends.cuda.cases import Foreign
 from tests.networks import random_input, relative_error, write_network
 
 LAYERS = """
@@ -99,13 +100,6 @@ def test_a_spoilt_recording_still_gives_results(card, detector, pictures):
     card.runtime.spoil_recordings = False
     assert_alike([detector.detect(pictures[0])], on_numpy(detector, pictures[:1]))
     assert card.runtime.replays == 1
-
-
-class Foreign:
-    """Another library's array, which offers only DLPack."""
-
-    def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
 
 
 @pytest.mark.parametrize("wrap", [lambda array: array, Foreign], ids=["CuPy", "DLPack"])

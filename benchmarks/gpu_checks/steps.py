@@ -1,0 +1,143 @@
+"""Steps, and the process that runs them. A kernel that faults spoils CUDA for its process, so that is replaced."""
+
+import multiprocessing
+import statistics
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.models import write_model
+from darknet_py import Network
+from darknet_py.backends.cuda import opening
+from darknet_py.backends.cuda.tiles import Hardware
+from tests.backends.cuda.emulator import emulated
+
+
+class Status(Enum):
+    OK = "ok"
+    FAILED = "FAILED"
+    SKIPPED = "skipped"
+
+
+class Outcome(NamedTuple):
+    text: str
+    status: Status = Status.OK
+    batch: int = 0
+    seconds: float = 0  # for that batch, if it belongs in the final comparison
+    hardware: Hardware | None = None
+
+
+def verdict(passed, text):
+    return Outcome(text, Status.OK if passed else Status.FAILED)
+
+
+class Step(NamedTuple):
+    name: str
+    function: Callable[..., Outcome]  # takes the setup, then `arguments`
+    arguments: tuple = ()
+
+
+@dataclass(frozen=True)
+class Setup:
+    index: int
+    model: str
+    other_models: list[str]
+    batches: list[int]
+    is_emulated: bool
+    folder: Path
+
+    def card(self):
+        """Without the first-use checks, so that a fault can be traced to its step."""
+        return opening.Card(self.index)
+
+    def load(self, model=None, precision="auto", device=None):
+        model = model or self.model
+        folder = self.folder / str([self.model, *self.other_models].index(model))
+        if not (folder / "written").exists():
+            folder.mkdir(exist_ok=True)
+            write_model(model, folder)
+            (folder / "written").touch()
+        return Network.load(folder / "net.cfg", device=device or f"cuda:{self.index}", precision=precision)
+
+    def repeats(self, count):
+        return 1 if self.is_emulated else count
+
+    def seconds(self, work, rounds=7):
+        """The median time of `work`, after as many rounds again to warm up."""
+        times = []
+        for _ in range(self.repeats(2 * rounds)):
+            start = time.perf_counter()
+            work()
+            times.append(time.perf_counter() - start)
+        return statistics.median(times[len(times) // 2 :])
+
+    def seconds_on_card(self, stream, enqueue, count=20):
+        """The time of what `enqueue` gives the stream, from a CUDA graph that holds it `count` times."""
+        count = self.repeats(count)
+        graph = stream.record(lambda: [enqueue() for _ in range(count)])
+        return self.seconds(lambda: (stream.replay(graph), stream.wait())) / count
+
+
+def precisions(hardware):
+    """The fastest first."""
+    return ["half", "fp32"] if hardware.has_tensor_cores else ["fp32"]
+
+
+def describe_card(setup):
+    card = setup.card()
+    name, arch, multiprocessors, _ = card.hardware
+    if setup.is_emulated:
+        return Outcome(f"An emulated {name}: times mean nothing", hardware=card.hardware)
+    facts = f"sm_{arch}, {multiprocessors} multiprocessors, NVRTC {'.'.join(map(str, card.compiler))}"
+    return Outcome(f"{name}, {facts}", hardware=card.hardware)
+
+
+class Worker:
+    def __init__(self, setup):
+        self._setup, self._process = setup, None
+
+    def run(self, step, seconds):
+        if seconds <= 0:
+            return Outcome("this section's time is spent", Status.SKIPPED)
+        if not self._process:
+            context = multiprocessing.get_context("spawn")
+            self._pipe, other_end = context.Pipe()
+            self._process = context.Process(target=_serve, args=(self._setup, other_end))
+            self._process.start()
+            other_end.close()
+        try:
+            self._pipe.send(step)
+            in_time = self._pipe.poll(seconds)
+            reply = (
+                self._pipe.recv() if in_time else f"stopped after {seconds:.0f} s: it hangs, or needs more --minutes"
+            )
+        except (EOFError, OSError):
+            reply = "its process crashed"
+        if isinstance(reply, Outcome):
+            return reply
+        self.close(patience=0)
+        return Outcome(reply, Status.FAILED)
+
+    def close(self, patience=5):
+        if self._process:
+            self._pipe.close()
+            self._process.join(patience)
+            self._process.kill()
+            self._process.join()
+            self._process = None
+
+
+def _serve(setup, pipe):
+    """Answer each step with its outcome, or with a traceback."""
+    with emulated() if setup.is_emulated else nullcontext(), suppress(EOFError):
+        while True:
+            step = pipe.recv()
+            try:
+                pipe.send(step.function(setup, *step.arguments))
+            except Exception:
+                pipe.send(traceback.format_exc(limit=-3).strip())
