@@ -112,21 +112,26 @@ class Network:
         """
         x = self._checked_input(x)
         chosen = None if layers is None else tuple(layers)
-        results = list(self.run(chosen, lambda: self._forward_graph(chosen), ([image] for image in x)))
+        results = list(self.run(chosen, lambda: self.forward_graph(chosen), ([image] for image in x)))
         return [np.stack(outputs) if len(x) > 1 else outputs[0][None] for outputs in zip(*results, strict=True)]
 
     def run(
         self, key: Hashable, graph: Callable[[], Graph], feeds: Iterable[Feed], batch: int | None = None
     ) -> Iterator[Results]:
-        """Run a graph made by `model.graph` on each feed. It is built and compiled once for each `key`."""
+        """Run a graph made by `model.graph` on each feed."""
+        program = self.program(key, graph)
+        if self._state:
+            return (self._run_with_state(program, feed) for feed in feeds)
+        return program.run(feeds, batch)
+
+    def program(self, key: Hashable, graph: Callable[[], Graph]) -> Program:
+        """The graph, built and compiled once for each `key`."""
         with self._lock:
             program = self._programs.pop(key, None) or self._choice.backend.compile(graph())
             self._programs[key] = program  # last in the dict, as the most recently used
             if len(self._programs) > MOST_PROGRAMS:
                 del self._programs[next(iter(self._programs))]
-        if self._state:
-            return (self._run_with_state(program, feed) for feed in feeds)
-        return program.run(feeds, batch)
+            return program
 
     def _run_with_state(self, program: Program, feed: Feed) -> Results:
         with self._lock:
@@ -143,7 +148,8 @@ class Network:
             raise ImageError(f"the input must hold floats, normally from 0 to 1, not {x.dtype}")
         return x if is_on_gpu(x) else np.ascontiguousarray(x, np.float32)
 
-    def _forward_graph(self, layers: tuple[int, ...] | None) -> Graph:
+    def forward_graph(self, layers: tuple[int, ...] | None = None) -> Graph:
+        """What `forward` runs on each image."""
         model, count = self.model, len(self.model.layers)
         if wrong := [index for index in layers or () if not -count <= index < count]:
             raise OptionError(f"{model.cfg.path} has layers 0 to {count - 1}, and no layer {wrong[0]}")

@@ -16,6 +16,7 @@ COMMANDS = (
     "evaluate",
     "serve",
     "inspect",
+    "bench",
     "models",
     "export",
 )
@@ -37,6 +38,10 @@ class Program(click.Group):
             try:
                 return super().invoke(ctx)
             except DarknetError as error:
+                raise click.ClickException(str(error)) from error
+            except BrokenPipeError:
+                raise  # click ends quietly
+            except OSError as error:  # such as a full disk under stdout
                 raise click.ClickException(str(error)) from error
             except MemoryError as error:
                 raise click.ClickException(f"out of memory: {error}") from error

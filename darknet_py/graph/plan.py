@@ -1,5 +1,6 @@
 """The memory plan: routes become views of shared buffers, and buffers share memory when their lifetimes allow."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -25,6 +26,12 @@ class View:
     channel: int  # where the node's channels start in each of the buffer's pixels
 
 
+@dataclass
+class _Slot:
+    size: int
+    tenants: list[Buffer]
+
+
 class Plan:
     """`steps` are the nodes to compute, in order. None is an input, a constant, a concat or a slice."""
 
@@ -42,20 +49,25 @@ class Plan:
         self.buffers = self._time_buffers(graph)
 
     def offsets(self, size: Callable[[Buffer], int]) -> tuple[dict[Buffer, int], int]:
-        """Where each buffer starts in one arena, and that arena's size. Each takes the lowest gap that fits."""
-        offsets: dict[Buffer, int] = {}
-        live: list[tuple[int, int, int]] = []  # start, end, last step
-        total = 0
-        for buffer in self.buffers:
-            live = sorted(entry for entry in live if entry[2] >= buffer.first_step)
-            start, needed = 0, size(buffer)
-            for taken, end, _ in live:
-                if taken - start >= needed:
-                    break
-                start = end
-            offsets[buffer] = start
-            live.append((start, start + needed, buffer.last_step))
-            total = max(total, start + needed)
+        """Where each buffer starts in one arena, and that arena's size. Starts are as aligned as all the sizes are.
+
+        Buffers take turns in slots, each in the middle of its slot. The top and the bottom of one tensor then lie where
+        those of the last one did, so a core that works on one half rarely takes memory from another's cache.
+        """
+        sizes = {buffer: size(buffer) for buffer in self.buffers}
+        slots: list[_Slot] = []
+        for buffer, needed in sizes.items():
+            free = [slot for slot in slots if slot.tenants[-1].last_step < buffer.first_step]
+            if not free:
+                slots.append(_Slot(needed, [buffer]))
+                continue
+            slot = min(free, key=lambda slot: (max(0, needed - slot.size), -slot.tenants[-1].last_step))
+            slot.size = max(slot.size, needed)
+            slot.tenants.append(buffer)
+        offsets, total, unit = {}, 0, math.gcd(*sizes.values()) or 1
+        for slot in slots:
+            offsets |= {buffer: total + (slot.size - sizes[buffer]) // (2 * unit) * unit for buffer in slot.tenants}
+            total += slot.size
         return offsets, total
 
     def _place(self, node: Node, buffer: Buffer, channel: int) -> None:

@@ -17,28 +17,42 @@ from darknet_py.backends.cpu.kernels.scheduler import COUNTER_SPACING, Scheduler
 from darknet_py.backends.cpu.steps import StepMaker
 from darknet_py.backends.cpu.tensors import TABLE_HEADER, Layout
 from darknet_py.backends.cpu.threads import HELPERS, yield_address
-from darknet_py.graph.filters import aligned_empty
+from darknet_py.graph.filters import Floats, aligned_empty
 from darknet_py.graph.ops import Constant, Graph, Input, Node, Select, Suppress
-from darknet_py.graph.plan import Buffer, Plan
+from darknet_py.graph.plan import Buffer, Plan, View
 
+Outside = dict[Buffer, NDArray[Any]]  # one call's inputs, and the arrays that it returns
 SchedulerCall = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 8)  # ctypes releases the GIL around it
 
 
 class CpuProgram:
     def __init__(self, graph: Graph, maker: StepMaker) -> None:
-        self.graph, self.threads, self.plan = graph, maker.threads, Plan(graph)
+        self.graph, self.target, self.threads, self.plan = graph, maker.target, maker.threads, Plan(graph)
+        # An output that fills a buffer is written straight into the array that the caller gets.
+        self.returned = {
+            buffer: node
+            for node in graph.outputs
+            if (buffer := self.plan.views[node].buffer).channels == node.shape.channels
+            and not (buffer.given or isinstance(node.op, Select | Suppress))
+        }
         self.steps = [maker.make(n, self.layout(n), tuple(map(self.layout, n.inputs))) for n in self.plan.steps]
         self.addresses = [address_of(step.kernel) for step in self.steps]
         self.scheduler = SchedulerCall(address_of(Scheduler(maker.target)))
-        self.offsets, self.arena_size = self.plan.offsets(
-            lambda buffer: whole_lines(buffer.pixels * _stride(buffer)) + TABLE_HEADER
-        )
+        self.offsets, self.arena_size = self.plan.offsets(self._arena_floats)
         self.scratch_size = max((step.kernel.scratch_size for step in self.steps), default=0)
         self._idle: list[Workspace] = []
 
+    def stride(self, buffer: Buffer) -> int:
+        """The arena's pixels start on cache lines, unless they are so small that most of each line would be padding."""
+        dense = buffer.given or buffer in self.returned or buffer.channels < 32
+        return buffer.channels if dense else whole_lines(buffer.channels)
+
     def layout(self, node: Node) -> Layout:
         dtype = node.op.dtype if isinstance(node.op, Input) else "float32"
-        return Layout(node.shape, _stride(self.plan.views[node].buffer), dtype)
+        return Layout(node.shape, self.stride(self.plan.views[node].buffer), dtype)
+
+    def _arena_floats(self, buffer: Buffer) -> int:
+        return 0 if buffer in self.returned else whole_lines(buffer.pixels * self.stride(buffer)) + TABLE_HEADER
 
     def run(self, feeds: Iterable[Feed], batch: int | None = None) -> Iterator[Results]:
         """One image keeps every core busy, and a batch would only spill the caches."""
@@ -55,8 +69,15 @@ class CpuProgram:
             workspace = self._idle.pop()
         except IndexError:
             workspace = Workspace(self)
-        workspace.run(self, feed, tick)
-        results = [workspace.fetch(self, output, feed) for output in self.graph.outputs]
+        outside = {self.plan.views[node].buffer: array for node, array in zip(self.graph.inputs, feed, strict=True)}
+        fresh = {buffer: np.empty(node.shape, np.float32) for buffer, node in self.returned.items()}
+        outside |= fresh
+        workspace.run(self, outside, tick)
+        results = []
+        for node in self.graph.outputs:
+            buffer = self.plan.views[node].buffer
+            is_fresh = buffer in fresh and self.returned[buffer] is node
+            results.append(fresh.pop(buffer) if is_fresh else workspace.copy_of(self, node, outside))
         self._idle.append(workspace)  # not after an interrupt, when helpers may still be at work in it
         return results
 
@@ -66,39 +87,41 @@ class Workspace:
 
     def __init__(self, program: CpuProgram) -> None:
         # One allocation, so that even a small model's is large enough for NumPy to ask for huge pages.
-        memory = aligned_empty((program.arena_size + program.threads * program.scratch_size,))
-        self.arena, scratch = np.split(memory, [program.arena_size])
+        whole = aligned_empty((program.arena_size + program.threads * program.scratch_size,))
+        self.arena, scratch = np.split(whole, [program.arena_size])
         self.scratch_addresses = [scratch.ctypes.data + 4 * n * program.scratch_size for n in range(program.threads)]
-        self.fed: list[tuple[int, int, int]] = []  # place in `arrays`, which input, offset in bytes
+        self.varying: list[tuple[int, View]] = []  # the places in `arrays` that each call fills in
         arrays: list[int] = []
         starts = []
         for step in program.steps:
             starts.append(len(arrays))
-            for node in (step.node, *step.node.inputs):
-                view = program.plan.views[node]
-                if (given := view.buffer.given) is None:
-                    arrays.append(self.arena.ctypes.data + 4 * (program.offsets[view.buffer] + view.channel))
-                elif isinstance(given.op, Constant):
-                    arrays.append(given.op.values.ctypes.data + 4 * view.channel)
-                else:
-                    self.fed.append((len(arrays), program.graph.inputs.index(given), 4 * view.channel))
-                    arrays.append(0)
+            for view in (program.plan.views[node] for node in (step.node, *step.node.inputs)):
+                if (memory := self._lasting(program, view.buffer)) is None:
+                    self.varying.append((len(arrays), view))
+                arrays.append(0 if memory is None else memory.ctypes.data + 4 * view.channel)
             arrays += [extra.ctypes.data for extra in step.extras]
         self.arrays = np.array(arrays, np.int64)
         tables = [self.arrays.ctypes.data + 8 * start for start in starts]
         tasks = [step.kernel.tasks for step in program.steps]
         self.steps = np.array(list(zip(program.addresses, tables, tasks, strict=True)), np.int64)
 
-    def run(self, program: CpuProgram, feed: Feed, tick: Callable[[], None] | None) -> None:
-        for place, index, offset in self.fed:
-            self.arrays[place] = feed[index].ctypes.data + offset
+    def _lasting(self, program: CpuProgram, buffer: Buffer) -> Floats | None:
+        """A buffer's memory, unless each call brings its own."""
+        if buffer.given:
+            return buffer.given.op.values if isinstance(buffer.given.op, Constant) else None
+        return None if buffer in program.returned else self.arena[program.offsets[buffer] :]
+
+    def run(self, program: CpuProgram, outside: Outside, tick: Callable[[], None] | None) -> None:
+        addresses = {buffer: array.ctypes.data for buffer, array in outside.items()}
+        for place, view in self.varying:
+            self.arrays[place] = addresses[view.buffer] + 4 * view.channel
         # Fresh counters for each call: a helper that wakes after the end finds its own call's tasks all taken.
         counters = np.zeros(len(self.steps) * (program.threads + 1) * COUNTER_SPACING, np.int64)
         callback = ctypes.CFUNCTYPE(None)(tick) if tick else None
         after_step = ctypes.cast(callback, ctypes.c_void_p).value if callback else 0
         steps = self.steps.ctypes.data, len(self.steps), counters.ctypes.data
 
-        def work(thread: int, alive: object = (feed, counters)) -> None:
+        def work(thread: int, alive: object = (outside, counters)) -> None:
             scratch, ticking = self.scratch_addresses[thread], 0 if thread else after_step
             program.scheduler(*steps, scratch, thread, program.threads, yield_address(), ticking)
 
@@ -106,22 +129,12 @@ class Workspace:
             tick()
         HELPERS.run(work, program.threads)
 
-    def fetch(self, program: CpuProgram, node: Node, feed: Feed) -> NDArray[Any]:
+    def copy_of(self, program: CpuProgram, node: Node, outside: Outside) -> Floats:
         view, (height, width, channels) = program.plan.views[node], node.shape
-        if (given := view.buffer.given) is None:
-            memory = self.arena[program.offsets[view.buffer] :]
-        else:
-            memory = (
-                given.op.values if isinstance(given.op, Constant) else feed[program.graph.inputs.index(given)]
-            ).ravel()
-        stride = _stride(view.buffer)
+        lasting, stride = self._lasting(program, view.buffer), program.stride(view.buffer)
+        memory = (outside[view.buffer] if lasting is None else lasting).ravel()
         if isinstance(node.op, Select | Suppress):
             rows = int(memory[:2].view(np.int64)[0])
             return memory[TABLE_HEADER:][: rows * stride].reshape(rows, stride)[:, :channels].copy()
         pixels = memory[: height * width * stride].reshape(height, width, stride)
         return pixels[:, :, view.channel : view.channel + channels].copy()
-
-
-def _stride(buffer: Buffer) -> int:
-    """Pixels start on cache lines, unless they are so small that most of each line would be padding."""
-    return buffer.channels if buffer.given or buffer.channels < 32 else whole_lines(buffer.channels)

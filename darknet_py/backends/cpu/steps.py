@@ -15,6 +15,7 @@ from darknet_py.backends.cpu.convolution.winograd import WinogradKernel
 from darknet_py.backends.cpu.kernels import Kernel
 from darknet_py.backends.cpu.kernels.boxes import SelectKernel, SuppressKernel
 from darknet_py.backends.cpu.kernels.elementwise import COMBINERS, MapKernel, ReduceKernel
+from darknet_py.backends.cpu.kernels.transpose import TransposeKernel, as_transposition
 from darknet_py.backends.cpu.kernels.window import WindowKernel
 from darknet_py.backends.cpu.target import Target
 from darknet_py.backends.cpu.tensors import Layout
@@ -44,6 +45,8 @@ class StepMaker:
     def make(self, node: Node, output: Layout, inputs: tuple[Layout, ...]) -> Step:
         common = self.target, self.threads, output, inputs
         match op := node.op:
+            case ops.Map() if matrix := as_transposition(op.formula, output, inputs, self.target.lanes):
+                return Step(node, TransposeKernel(*common, matrix))
             case ops.Map():
                 return Step(node, MapKernel(*common, op.formula))
             case ops.Reduce():

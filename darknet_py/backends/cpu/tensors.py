@@ -20,6 +20,10 @@ class Layout(NamedTuple):
     stride: int  # elements from one pixel to the next
     dtype: str = "float32"
 
+    @property
+    def is_dense(self) -> bool:
+        return self.stride == self.shape.channels
+
 
 @dataclass(frozen=True)
 class Tensor:

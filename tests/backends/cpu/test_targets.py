@@ -1,0 +1,100 @@
+import re
+
+import numpy as np
+import pytest
+
+from darknet_py import Detector, Network
+from darknet_py.backends.cpu.compiler import assembly
+from darknet_py.backends.cpu.kernels.scheduler import Scheduler
+from darknet_py.backends.cpu.program import CpuProgram
+from darknet_py.backends.cpu.steps import StepMaker
+from darknet_py.backends.cpu.target import describe, host_target
+from darknet_py.backends.cpu.threads import usable_cores
+from darknet_py.errors import DeviceError
+from darknet_py.graph.passes import optimise
+from darknet_py.vision.graphs import detection_graph
+from darknet_py.vision.image import PixelFormat
+from tests.networks import random_input, random_model, write_network
+
+NEON = describe("aarch64-unknown-linux-gnu", "cortex-a76", {"neon"})
+AVX2 = describe("x86_64-unknown-linux-gnu", "haswell", {"avx2", "fma"})
+AVX512 = describe("x86_64-unknown-linux-gnu", "znver4", {"avx512f", "avx512bw", "avx512dq", "avx512vl"})
+
+
+def kernels_for(target, graph, monkeypatch, half=False):
+    """Plan the graph for another processor, without loading its code."""
+    monkeypatch.setattr("darknet_py.backends.cpu.program.address_of", lambda kernel: 1)
+    return [step.kernel for step in CpuProgram(optimise(graph), StepMaker(target, 2, half)).steps]
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("half", 1e-2)])
+def test_the_sample_gives_the_same_scores(target, precision, tolerance, sample_photo):
+    want = Detector("digits", device="numpy").detect(sample_photo)
+    got = Detector("digits", device="cpu", precision=precision).detect(sample_photo)
+    assert sorted(got.class_name) == sorted(want.class_name) != []
+    np.testing.assert_allclose(got.confidence, want.confidence, atol=tolerance)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 16, 37])
+def test_planes_come_back_as_they_went_in(target, channels, tmp_path):
+    network = Network.load(*write_network(tmp_path, "[maxpool] size=1", size=(7, 5), channels=channels), device="cpu")
+    x = random_input(network)
+    first, second = network.forward(x, [0, 0])
+    np.testing.assert_array_equal([first, second], [x, x])
+    assert not np.shares_memory(first, second)
+
+
+@pytest.mark.parametrize(("other", "multiply"), [(NEON, "fmla"), (AVX512, "vfmadd.*zmm")], ids=["neon", "avx512"])
+def test_every_kind_of_kernel_compiles_for_other_processors(other, multiply, monkeypatch):
+    model = random_model(
+        "[conv] filters=32 size=3 stride=2 pad=1 activation=mish [conv] filters=32 size=3 pad=1 [maxpool] "
+        "[conv] filters=32 groups=32 size=3 pad=1 [conv] filters=7 activation=normalize_channels_softmax "
+        "[yolo] classes=2 num=1 mask=0 anchors=9,9",
+        size=(64, 64),
+    )
+    kernels = kernels_for(other, detection_graph(model, PixelFormat(3, False, False), None, nms=True), monkeypatch)
+    code = {type(kernel).__name__: assembly(kernel) for kernel in (*kernels, Scheduler(other))}
+    assert len(code) == 8
+    assert re.search(multiply, code["DirectKernel"])
+    assert re.search(multiply, code["WinogradKernel"])
+
+
+@pytest.mark.parametrize(
+    ("other", "half", "multiply"),
+    [
+        (AVX2, False, "vfmadd"),
+        (AVX2, True, "vpmaddwd"),
+        (AVX512, False, "vfmadd"),
+        (AVX512, True, "vpdpwssd"),
+        (NEON, False, "fmla"),
+    ],
+)
+def test_the_inner_loop_keeps_its_sums_in_registers(other, half, multiply, monkeypatch):
+    model = random_model("[conv] filters=256 activation=leaky", size=(24, 24), channels=256)
+    (kernel,) = kernels_for(other, model.graph([model.input], model.input, model.outputs), monkeypatch, half)
+    loop = max(re.split(r"\n\.LBB", assembly(kernel)), key=lambda block: block.count(multiply))
+    loop = re.split(r"\n\t(?:j[a-z]+|b\.[a-z]+)\t", loop)[0]
+    assert loop.count(multiply) == kernel.tiling.tile_rows * kernel.tiling.panel_width // other.lanes
+    assert not re.search(r"%rsp|\[sp", loop)
+
+
+@pytest.mark.parametrize(
+    ("files", "most"),
+    [({"cpu.max": "50000 100000"}, 1), ({"cpu/cpu.cfs_quota_us": "100000", "cpu/cpu.cfs_period_us": "100000"}, 1)],
+)
+def test_a_quota_limits_the_threads(files, most, tmp_path):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert usable_cores(tmp_path) == most
+
+
+def test_no_quota_limits_nothing(tmp_path):
+    (tmp_path / "cpu.max").write_text("max 100000")
+    assert usable_cores(tmp_path) == usable_cores(tmp_path / "missing")
+
+
+def test_an_unknown_limit_is_refused(monkeypatch):
+    monkeypatch.setenv("DARKNET_PY_CPU", "avx3")
+    with pytest.raises(DeviceError, match="must be avx2 or baseline"):
+        host_target()
