@@ -64,7 +64,8 @@ class Plan:
             slot = min(free, key=lambda slot: (max(0, needed - slot.size), -slot.tenants[-1].last_step))
             slot.size = max(slot.size, needed)
             slot.tenants.append(buffer)
-        offsets, total, unit = {}, 0, math.gcd(*sizes.values()) or 1
+        offsets: dict[Buffer, int] = {}
+        total, unit = 0, math.gcd(*sizes.values()) or 1
         for slot in slots:
             offsets |= {buffer: total + (slot.size - sizes[buffer]) // (2 * unit) * unit for buffer in slot.tenants}
             total += slot.size

@@ -12,7 +12,7 @@ def bench(*arguments):
 
 
 def test_each_layer_has_its_share_of_the_time(tmp_path):
-    cfg, _ = write_network(tmp_path, "[conv] filters=8 size=3 pad=1 [maxpool] stride=2 [crnn] output=4 hidden=4")
+    cfg, _ = write_network(tmp_path, "[conv] filters=8 size=3 pad=1 [maxpool] stride=2 [crnn] output=4 hidden=4 size=1")
     heading, *rows, _, peak, total = bench("--cfg", cfg, "--device", "cpu")
     assert heading.split()[-3:] == ["GFLOP/s", "of", "peak"]
     assert [row.split()[:3] for row in rows[1:3]] == [["0", "convolutional", "12x10x8"], ["1", "maxpool", "6x5x8"]]

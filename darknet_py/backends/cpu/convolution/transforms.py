@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from darknet_py.backends.cpu.builder import Value
 from darknet_py.backends.cpu.convolution.schemes import Matrix
@@ -22,7 +23,7 @@ def transform(matrix: Matrix, values: Sequence[Value]) -> list[Value]:
     return [results[index] if index in results else _dot(row, values) for index, row in enumerate(matrix)]
 
 
-def _mirrored(rows: Matrix) -> Iterator[tuple[int, Matrix]]:
+def _mirrored(rows: Matrix) -> Iterator[tuple[int, NDArray[np.bool_]]]:
     """Each row that the next one repeats with some signs flipped, and a mask of those that are not."""
     for index in range(len(rows) - 1):
         row, following = rows[index], rows[index + 1]
@@ -33,7 +34,7 @@ def _mirrored(rows: Matrix) -> Iterator[tuple[int, Matrix]]:
 
 def _dot(row: Matrix, values: Sequence[Value]) -> Value:
     """Starting from a coefficient of 1, each further term is one fused multiply-add."""
-    first, *others = sorted(np.flatnonzero(row), key=lambda index: row[index] != 1)
+    first, *others = sorted(map(int, np.flatnonzero(row)), key=lambda index: row[index] != 1)
     total: Value = values[first] if row[first] == 1 else values[first] * float(row[first])
     for index in others:
         total = values[index] * float(row[index]) + total
