@@ -168,8 +168,10 @@ class Job:
             observer.failed(item)
             return
         result = item.result
-        saver.save(item)
-        if not (resumption and resumption.has_record(result)):
+        if resumption and resumption.has_record(result):
+            saver.save(item._replace(files=[]))
+        else:
+            saver.save(item)
             record(result)  # last, since it is what tells a resumed job that the frame is done
         self.summary.pictures += result.source.kind == "picture"
         self.summary.frames += result.source.kind != "picture"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -99,7 +100,11 @@ def results_and_annotated(paths: Iterable[str]) -> tuple[str | None, str | None]
     """Tell by their suffixes which path is the file for records (none for `-`), and which the place for pictures."""
     places: dict[bool, str] = {}
     for path in paths:
-        is_results = path == "-" or Path(path).suffix.lower() in SUFFIXES
+        suffix = Path(path).suffix.lower()
+        is_results = path == "-" or suffix in SUFFIXES
+        is_folder = path.endswith(("/", os.sep)) or os.path.isdir(path)  # noqa: PTH112 - it never raises
+        if suffix[1:].isalpha() and suffix not in {*SUFFIXES, *PICTURES, *VIDEOS} and not is_folder:
+            raise OptionError(f"{path}: results can be saved as {', '.join(SUFFIXES)}; for a folder, end it with /")
         if is_results in places:
             kind = "file of results" if is_results else "place for annotated pictures"
             raise OptionError(f"there can be one {kind}, not both {places[is_results]} and {path}")

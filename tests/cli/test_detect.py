@@ -49,7 +49,8 @@ def test_the_suffix_of_an_output_says_what_it_is():
     detect("a.jpg", "-o", "r.json", "--format", "jsonl")
     assert json.loads(Path("r.json").read_text())["source"] == "a.jpg"
     assert detect("a.jpg", "-o", "-", "--format", "jsonl").stdout == Path("r.json").read_text()
-    assert list(files_in(".")) == ["a.jpg", "b.png", "r.json"]
+    detect("a.jpg", "-o", "c.final/")
+    assert list(files_in(".")) == ["a.jpg", "b.png", "c.final/a.jpg", "r.json"]
 
 
 def test_a_second_run_does_not_read_the_first_ones_pictures():
@@ -80,7 +81,8 @@ def test_a_bad_file_is_reported_and_skipped():
         (["a.jpg", "-o", "a.jpg"], "is one of the inputs"),
         (["a.jpg", "-o", "text.cfg/out"], "cannot be written"),
         (["a.jpg", "-o", "text.cfg/r.csv"], "cannot be written"),
-        (["a.jpg", "-o", "text.cfg"], "text.cfg: is a file"),
+        (["a.jpg", "--crops", "text.cfg"], "text.cfg: is a file"),
+        (["a.jpg", "-o", "r.xlsx"], "r.xlsx: results can be saved as"),
         (["a.jpg", "-o", "x", "-o", "y"], "not both x and y"),
     ],
 )

@@ -38,6 +38,13 @@ def test_finished_work_is_not_done_again(outputs):
     assert (summary.pictures, summary.frames) == (0, 0)
 
 
+def test_a_video_that_is_annotated_again_leaves_its_frames_labels_alone():
+    outputs = ["results", "annotated", "labels"]
+    run("out", outputs, limit=4, sources="in/b.mp4")
+    summary = run("out", outputs, resume=True, sources="in/b.mp4")
+    assert (summary.frames, summary.labels_kept) == (6, 0)
+
+
 def test_what_a_kill_leaves_is_cleared_away():
     outputs = ["results", "annotated"]
     run("whole", outputs)
