@@ -14,7 +14,7 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.gpu_checks import answers, probes, pytorch, speed
-from benchmarks.gpu_checks.steps import Setup, Status, Step, Worker, describe_card
+from benchmarks.gpu_checks.steps import Outcome, Setup, Status, Step, Worker, describe_card
 from darknet_py.summary import format_table
 
 SECTIONS = {  # each with its share of the time; what one leaves goes to those after it
@@ -27,7 +27,7 @@ SECTIONS = {  # each with its share of the time; what one leaves goes to those a
     "tiles": (speed.tile_steps, 2),
     "torch.compile": (pytorch.compile_steps, 4),
 }
-PATIENCE = 60  # seconds for the card to open
+PATIENCE = 60  # seconds that a step gets once it has started
 
 
 def parse_arguments():
@@ -36,7 +36,7 @@ def parse_arguments():
     parser.add_argument("--model", default="yolov4:608", help="the detector to time (default: %(default)s)")
     parser.add_argument("--also-check", nargs="*", default=["digits", "yolov4-tiny"], metavar="MODEL")
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 32])
-    parser.add_argument("--minutes", type=float, default=9.5, help="after which the remaining steps are skipped")
+    parser.add_argument("--minutes", type=float, default=9.5, help="after which the remaining steps are left out")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS), metavar="SECTION")
     parser.add_argument("--emulate", action="store_true", help="try this script without a card; times mean nothing")
     return parser.parse_args()
@@ -50,7 +50,9 @@ def run_sections(names, setup, worker, hardware, deadline):
         end = now + (deadline - now) * share / sum(SECTIONS[later][1] for later in names[position:])
         print(f"\n== {name}", flush=True)
         for step in list_steps(setup, hardware):
-            outcome = worker.run(step, end - time.monotonic())
+            now, outcome = time.monotonic(), Outcome("this section's time is spent", Status.UNFINISHED)
+            if now < end:
+                outcome = worker.run(step, min(max(end - now, PATIENCE), deadline - now))
             print(f"{outcome.status.value:8}{step.name}: {outcome.text}", flush=True)
             yield name, outcome
 
@@ -78,7 +80,7 @@ def main():
             outcomes = list(run_sections(options.only, setup, worker, opened.hardware, deadline))
     counts = Counter(outcome.status for _, outcome in outcomes)
     print(f"\n{comparison(outcomes)}\n" + ", ".join(f"{counts[status]} {status.name.lower()}" for status in Status))
-    return int(counts[Status.FAILED] > 0)
+    return int(counts[Status.FAILED] + counts[Status.UNFINISHED] > 0)
 
 
 if __name__ == "__main__":

@@ -38,9 +38,10 @@ def picture():
     return load_image(zoo.find_image("digits.jpg")).array
 
 
-def threshold_for(detector, count=50):
-    """One that about `count` scores pass, as in a busy photo, even if the weights are made up."""
-    return float(np.sort(detector.candidates(picture(), threshold=0).scores, axis=None)[-count:][0])
+def threshold_for(detector, column="scores", count=200):
+    """One that about `count` of the picture's values pass, even if the weights are made up."""
+    values = getattr(detector.candidates(picture(), threshold=0), column)
+    return float(np.unique(values)[-count:][0])
 
 
 def check_first_use(setup, precision):
@@ -63,7 +64,7 @@ def check_model(setup, model, precision):
 def check_repeats(setup):
     """Results repeat to the bit unless blocks race, which the emulator cannot show."""
     detector = Detector(setup.load())
-    threshold, image = threshold_for(detector, 1000), picture()
+    threshold, image = threshold_for(detector), picture()
     with ThreadPoolExecutor(4) as pool:
         runs = range(1 + setup.repeats(500))
         tables = list(pool.map(lambda _: detector.candidates(image, threshold, nms=0.45).table.tobytes(), runs))

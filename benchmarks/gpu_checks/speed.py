@@ -22,6 +22,7 @@ from darknet_py.vision.graphs import detection_graph
 from darknet_py.vision.image import Pixels
 from darknet_py.vision.resize import placement
 
+CANDIDATES = 100  # that reach NMS, as in a busy photo
 SWEPT_LAYERS = 6  # the shapes that do the most work
 SPLITS_TRIED = 3  # for each tile
 
@@ -47,7 +48,8 @@ class Bench:
 
     def __init__(self, setup, batch):
         self.setup, self.card, self.detector = setup, setup.card(), Detector(setup.load())
-        self.precision, self.threshold = precisions(self.card.hardware)[0], threshold_for(self.detector)
+        self.precision = precisions(self.card.hardware)[0]
+        self.threshold = threshold_for(self.detector, "objectness", CANDIDATES)
         model = self.detector.network.model
         self.image = np.asarray(Pixels(picture()).to_pil().resize(model.size))
         graph = detection_graph(model, Pixels(self.image).format, None, nms=True)

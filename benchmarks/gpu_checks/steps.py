@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.models import write_model
-from darknet_py import Network
+from darknet_py import DarknetError, Network
 from darknet_py.backends.cuda import opening
 from darknet_py.backends.cuda.tiles import Hardware
 from tests.backends.cuda.emulator import emulated
@@ -21,6 +21,7 @@ from tests.backends.cuda.emulator import emulated
 class Status(Enum):
     OK = "ok"
     FAILED = "FAILED"
+    UNFINISHED = "TIME"  # it hangs, or needs more minutes
     SKIPPED = "skipped"
 
 
@@ -102,26 +103,28 @@ class Worker:
         self._setup, self._process = setup, None
 
     def run(self, step, seconds):
-        if seconds <= 0:
-            return Outcome("this section's time is spent", Status.SKIPPED)
         if not self._process:
-            context = multiprocessing.get_context("spawn")
-            self._pipe, other_end = context.Pipe()
-            self._process = context.Process(target=_serve, args=(self._setup, other_end))
-            self._process.start()
-            other_end.close()
+            self._start()
         try:
             self._pipe.send(step)
-            in_time = self._pipe.poll(seconds)
-            reply = (
-                self._pipe.recv() if in_time else f"stopped after {seconds:.0f} s: it hangs, or needs more --minutes"
-            )
+            if self._pipe.poll(seconds):
+                reply = self._pipe.recv()
+                if isinstance(reply, Outcome):
+                    return reply
+                outcome = Outcome(reply, Status.FAILED)
+            else:
+                outcome = Outcome(f"stopped after {seconds:.0f} s", Status.UNFINISHED)
         except (EOFError, OSError):
-            reply = "its process crashed"
-        if isinstance(reply, Outcome):
-            return reply
+            outcome = Outcome("its process crashed", Status.FAILED)
         self.close(patience=0)
-        return Outcome(reply, Status.FAILED)
+        return outcome
+
+    def _start(self):
+        context = multiprocessing.get_context("spawn")
+        self._pipe, other_end = context.Pipe()
+        self._process = context.Process(target=_serve, args=(self._setup, other_end))
+        self._process.start()
+        other_end.close()
 
     def close(self, patience=5):
         if self._process:
@@ -133,11 +136,13 @@ class Worker:
 
 
 def _serve(setup, pipe):
-    """Answer each step with its outcome, or with a traceback."""
+    """Answer each step with its outcome, or with the text of its error."""
     with emulated() if setup.is_emulated else nullcontext(), suppress(EOFError):
         while True:
             step = pipe.recv()
             try:
                 pipe.send(step.function(setup, *step.arguments))
+            except DarknetError as error:
+                pipe.send(str(error))
             except Exception:
                 pipe.send(traceback.format_exc(limit=-3).strip())

@@ -18,6 +18,12 @@ from darknet_py.vision.nms import overlap_tests
 TOLERANCE = {"fp32": 1e-4, "half": 5e-3}  # for any one value, as a share of 1 + its size
 SCORE_ERROR = {"fp32": 5e-4, "half": 1e-2}
 
+SMALL_DETECTOR = """
+[conv] filters=16 size=3 stride=2 pad=1 activation=leaky
+[conv] filters=21 activation=linear
+[yolo] classes=2 num=3 anchors=4,6,9,7,12,14 nms_kind=greedynms
+"""
+
 
 class Foreign:
     """Another library's array, which offers only DLPack."""

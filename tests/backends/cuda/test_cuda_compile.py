@@ -25,7 +25,6 @@ from tests.backends.cuda.hardware import GTX_1080, H100, ORIN, RTX_3090, T4
 from tests.networks import random_model
 
 each_card = pytest.mark.parametrize("hardware", [T4, ORIN, H100], ids=lambda hardware: f"sm_{hardware.arch}")
-HEAD = "[conv] filters=21 activation=linear [yolo] classes=2 num=3 anchors=1,2,3,4,5,6 nms_kind=greedynms"
 
 
 def launches(case, hardware, precision, batch=1):
@@ -73,7 +72,7 @@ def test_every_tile_compiles_without_spills(hardware, precision):
 def test_every_other_kernel_compiles_without_spills(hardware):
     names = ["wide groups of odd inputs", "narrow groups", "depthwise", "max-pool", "average", "softmax"]
     found = [launch for name in names for launch in launches(OPS[name], hardware, "half", batch=1 << 12)]
-    graph = detection_graph(random_model(HEAD), PixelFormat(3, False, False), None, nms=True)
+    graph = detection_graph(random_model(cases.SMALL_DETECTOR), PixelFormat(3, False, False), None, nms=True)
     found += Planner(Layout(graph, half=True), hardware, batch=1).launches()
     entries = {entry for text in kernel_files().values() for entry in re.findall(r"(\w+)\(const Arguments a\)", text)}
     assert {launch.entry for launch in found} == entries

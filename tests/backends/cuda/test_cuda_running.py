@@ -12,20 +12,15 @@ import pytest
 from darknet_py import DarknetWarning, Detector, Network
 from darknet_py.backends.cuda.lane import ROWS_AT_ONCE
 from darknet_py.errors import DeviceError, ImageError
-from tests.backends.cuda.cases import Foreign
+from tests.backends.cuda.cases import SMALL_DETECTOR, Foreign
 from tests.networks import random_input, relative_error, write_network
 
-LAYERS = """
-[conv] filters=16 size=3 stride=2 pad=1 activation=leaky
-[conv] filters=21 activation=linear
-[yolo] classes=2 num=3 anchors=4,6,9,7,12,14 nms_kind=greedynms
-"""
 CANDIDATES = 16 * 12 * 3
 
 
 @pytest.fixture
 def files(tmp_path):
-    return write_network(tmp_path, LAYERS, size=(32, 24))
+    return write_network(tmp_path, SMALL_DETECTOR, size=(32, 24))
 
 
 @pytest.fixture

@@ -13,7 +13,8 @@ from pathlib import Path
 HERE = Path(__file__).parent
 COMPILER = ["g++", "-std=c++17", "-shared", "-fPIC", "-fno-plt", "-pipe", "-march=native", "-fno-strict-aliasing", "-w"]
 # CUDA passes a kernel's struct by value, which ctypes cannot do without knowing its type.
-ENTRY = '\nextern "C" void run_{0}(const Arguments* a) {{ {0}(*a); }}'
+# The declaration is weak, since the preprocessor may have left the kernel out.
+ENTRY = '\nextern "C" {{ [[gnu::weak]] void {0}(Arguments); void run_{0}(const Arguments* a) {{ {0}(*a); }} }}'
 ARGUMENT_BYTES = '\nextern "C" const int argument_bytes = sizeof(Arguments);\n'
 
 
