@@ -223,11 +223,11 @@ class Builder:
         return Value(self, result)
 
     def joined(self, vectors: Sequence[Value]) -> Value:
-        """One long vector from a power of two of them. LLVM splits it up again."""
-        if len(vectors) == 1:
-            return vectors[0]
-        first, second = self.joined(vectors[: len(vectors) // 2]), self.joined(vectors[len(vectors) // 2 :])
-        return first.shuffled(range(2 * first.lanes), second)
+        """One long vector from several of one size. LLVM splits it up again."""
+        parts = [*vectors, *vectors[:1] * ((1 << (len(vectors) - 1).bit_length()) - len(vectors))]  # a power of two
+        while len(parts) > 1:
+            parts = [a.shuffled(range(2 * a.lanes), b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        return parts[0].narrowed(len(vectors) * vectors[0].lanes)
 
     def where(self, condition: Value, then: Number, otherwise: Number) -> Value:
         a, b = (Value(self, raw) for raw in self.alike(then, otherwise))

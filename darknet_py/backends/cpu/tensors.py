@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from darknet_py.backends.cpu import maths
@@ -92,6 +93,25 @@ def trace(k: Builder, formula: Formula, inputs: Sequence[Tensor], lanes: int = 1
         return k.from_lanes([address(part, lane).load() for lane in range(lanes)])
 
     return value(formula, None).spread(lanes)
+
+
+def trace_together(
+    k: Builder, formula: Formula, inputs: Sequence[Tensor], lanes: int, places: Sequence[Mapping[str, Value]]
+) -> list[Value]:
+    """`trace` at several places as one long vector, so that their chains of dependent instructions overlap."""
+    if lanes < k.target.lanes:
+        return [trace(k, formula, inputs, lanes, **place) for place in places]
+
+    @cache
+    def value(part: Formula) -> Value:
+        if part.op == "constant":
+            return k.value(part.payload[0])
+        if part.op in ("read", "variable"):
+            return k.joined([trace(k, part, inputs, lanes, **place) for place in places])
+        return OPS[part.op](*map(value, part.args))
+
+    whole = value(formula).spread(lanes * len(places))
+    return [whole.shuffled(range(first, first + lanes)) for first in range(0, whole.lanes, lanes)]
 
 
 def _slope(index: Formula) -> int | None:

@@ -1,18 +1,18 @@
 """Direct convolution. A block's input is copied once, with its padding, and each line of a window is then one run."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from darknet_py.backends.cpu.builder import FLOAT, INT16, Builder, Pointer, Value
 from darknet_py.backends.cpu.convolution.matmul import Stream, Tile, Upcoming
 from darknet_py.backends.cpu.convolution.rounding import LongestNorm, copy
-from darknet_py.backends.cpu.convolution.task import LARGE_TENSOR, ConvolutionKernel, Task
+from darknet_py.backends.cpu.convolution.task import LARGE_TENSOR, ConvolutionKernel, Task, Total
 from darknet_py.backends.cpu.convolution.tiling import Axis, Direct
 from darknet_py.backends.cpu.kernels import Call
 from darknet_py.graph.filters import BLOCK
 
-LONGEST_INLINE_EPILOGUE = 16  # parts of a formula; a longer one needs the registers that the sums are in
 LARGE_WEIGHTS = 1 << 14  # words
 
 
@@ -22,7 +22,7 @@ class DirectKernel(ConvolutionKernel[Direct]):
     def scratch(self) -> dict[str, int]:
         t = self.tiling
         strip = 0 if t.in_place else math.prod(t.strip) * t.problem.channels + 1  # an odd depth reads one more int16
-        return {"norm": 1, "totals": t.tile_rows * t.panel_width, "strip": strip}
+        return {"norm": 1, "strip": strip}
 
     def write(self, k: Builder, call: Call) -> None:
         _Task(self, k, call).write()
@@ -116,32 +116,21 @@ class _Task(Task[Direct]):
         return pieces
 
     def finish_tile(self, y: Value, x: Value, totals: list[list[Value]]) -> None:
-        t, staged = self.t, self.call.scratch["totals"]
-        inline = len(self.kernel.epilogue.parts) <= LONGEST_INLINE_EPILOGUE
-        for row, vectors in enumerate(() if inline else totals):
-            for offset, total in zip(self.offsets, vectors, strict=True):
-                (staged + row * t.panel_width + offset).store(total)
+        """A short epilogue goes pixel by pixel, and stays in registers. A long one gains more from going together."""
+        is_long = any(part.op in ("exp", "log") for part in self.kernel.epilogue.parts)
+        together = self.t.tile_rows if is_long else 1
         for width in self.widths():
-            if inline and width == t.panel_width:
-                for row, vectors in enumerate(totals):
-                    self.finish_pixel(y, x + row, vectors, width)
-                continue
-            for row, vectors in enumerate(totals if inline else ()):
-                for offset, total in zip(self.offsets, vectors, strict=True):
-                    (staged + row * t.panel_width + offset).store(total)
-            for index in self.k.loop(0, t.tile_rows):
-                vectors = [(staged + index * t.panel_width + offset).load(self.lanes) for offset in self.offsets]
-                self.finish_pixel(y, x + index, vectors, width)
+            for row in range(0, self.t.tile_rows, together):
+                self.finish_pixels(y, x + row, totals[row : row + together], width)
 
-    def finish_pixel(self, y: Value, x: Value, vectors: Sequence[Value], width: int) -> None:
-        """Several vectors go through the epilogue as one, so that their instructions interleave."""
-        done = 0
-        while done < width:
-            count = 1 << max(0, ((width - done) // self.lanes).bit_length() - 1)
-            total = self.k.joined(vectors[done // self.lanes :][:count])
-            lanes = min(total.lanes, width - done)
-            self.finish(y, x, done, total.narrowed(lanes), pixels_ahead=2 * self.t.tile_rows)
-            done += lanes
+    def finish_pixels(self, y: Value, x: Value, pixels: list[list[Value]], width: int) -> None:
+        by_lanes: dict[int, list[Total]] = defaultdict(list)
+        for row, vectors in enumerate(pixels):
+            for offset, total in zip(range(0, width, self.lanes), vectors, strict=False):
+                lanes = min(self.lanes, width - offset)
+                by_lanes[lanes].append(Total(y, x + row, offset, total.narrowed(lanes)))
+        for totals in by_lanes.values():
+            self.finish(totals, pixels_ahead=2 * self.t.tile_rows)
 
 
 def _coordinate(axis: Axis, cell: Value) -> Value:

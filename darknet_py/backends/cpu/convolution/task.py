@@ -1,15 +1,15 @@
 """What the two algorithms share: finding a task's block and panel, its weights, and the one epilogue."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from darknet_py.backends.cpu.builder import Builder, Index, Pointer, Value
 from darknet_py.backends.cpu.convolution.matmul import Stream
 from darknet_py.backends.cpu.convolution.tiling import Tiling
 from darknet_py.backends.cpu.kernels import Call, Kernel, share, whole_lines
-from darknet_py.backends.cpu.tensors import trace
+from darknet_py.backends.cpu.tensors import trace_together
 from darknet_py.graph.filters import BLOCK
 from darknet_py.graph.formula import Formula
 
@@ -34,6 +34,15 @@ class ConvolutionKernel(Kernel, Generic[T]):
     @property
     def label(self) -> str:
         return str(self.tiling)
+
+
+class Total(NamedTuple):
+    """A vector of finished sums, and where it belongs."""
+
+    y: Value
+    x: Value
+    offset: Index  # into the panel
+    value: Value
 
 
 class Task(Generic[T]):
@@ -83,12 +92,14 @@ class Task(Generic[T]):
             with self.k.when(width.equals(each)):
                 yield each
 
-    def finish(self, y: Value, x: Value, offset: Index, total: Value, pixels_ahead: int) -> None:
-        """Apply the epilogue and store, `offset` filters into the panel. Prefetch what it will need further on."""
-        c, output = self.first_filter + offset, self.call.output
-        value = trace(self.k, self.kernel.epilogue, self.call.inputs, total.lanes, y=y, x=x, c=c, total=total)
-        output.at(y, x, c).store(value)
-        for tensor in (output, *self.call.inputs[1:]):
-            if tensor.layout.shape == output.layout.shape and output.layout.shape.size > LARGE_TENSOR:
-                for line in range(0, total.lanes, 16):
-                    tensor.at(y, x + pixels_ahead, c + line).prefetch()
+    def finish(self, totals: Sequence[Total], pixels_ahead: int) -> None:
+        """Apply the epilogue to vectors of one size, and store them in order. Prefetch what is needed further on."""
+        output, lanes = self.call.output, totals[0].value.lanes
+        places = [{"y": y, "x": x, "c": self.first_filter + offset, "total": total} for y, x, offset, total in totals]
+        values = trace_together(self.k, self.kernel.epilogue, self.call.inputs, lanes, places)
+        alike = [tensor for tensor in (output, *self.call.inputs[1:]) if tensor.layout.shape == output.layout.shape]
+        for (y, x, offset, _), value in zip(totals, values, strict=True):
+            output.at(y, x, self.first_filter + offset).store(value)
+            if output.layout.shape.size > LARGE_TENSOR and not (isinstance(offset, int) and offset % 16):
+                for tensor in alike:
+                    tensor.at(y, x + pixels_ahead, self.first_filter + offset).prefetch()

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from darknet_py.backends.cpu.builder import INT16, Builder, Index, Pointer, Value
 from darknet_py.backends.cpu.convolution.matmul import Stream, Tile, Upcoming
 from darknet_py.backends.cpu.convolution.rounding import LongestNorm, copy
-from darknet_py.backends.cpu.convolution.task import LARGE_TENSOR, ConvolutionKernel, Task
+from darknet_py.backends.cpu.convolution.task import LARGE_TENSOR, ConvolutionKernel, Task, Total
 from darknet_py.backends.cpu.convolution.tiling import Winograd
 from darknet_py.backends.cpu.convolution.transforms import transform
 from darknet_py.backends.cpu.kernels import Call, whole_lines
@@ -170,7 +170,7 @@ class _Task(Task[Winograd]):
 
     def transform_products(self, row: Value, filters: int) -> None:
         k, down, across, (height, width, _) = self.k, self.t.down, self.t.across, self.t.problem.output
-        top, left = self.corner(row)
+        (top, left), always_inside = self.corner(row), width % across.outputs or across.outputs
         for column in k.loop(0, across.products):
             for c in k.loop(0, filters, self.lanes):
                 positions = (column + index * across.products for index in range(down.products))
@@ -180,7 +180,9 @@ class _Task(Task[Winograd]):
         for y in k.loop(0, k.minimum(height - top, down.outputs)):
             for c, lanes in k.vectors(filters):
                 line = [self.halfway(y, x, c, filters).load(lanes) for x in range(across.products)]
-                for x, total in enumerate(transform(across.matrices.output, line)):
-                    always_inside = x < (width % across.outputs or across.outputs)
-                    with k.when(k.value(0 if always_inside else left + x) < width):
-                        self.finish(top + y, left + x, c, total, pixels_ahead=across.outputs)
+                totals = [
+                    Total(top + y, left + x if x < always_inside else k.minimum(left + x, width - 1), c, total)
+                    for x, total in enumerate(transform(across.matrices.output, line))
+                ]
+                # Columns past the edge land on the last pixel, so they go first.
+                self.finish(totals[::-1], pixels_ahead=across.outputs)

@@ -65,8 +65,7 @@ class TransposeKernel(Kernel):
 def _interleaved(k: Builder, vectors: list[Value]) -> Value:
     """Each one's first lane, then each one's second, and so on."""
     count, lanes = len(vectors), vectors[0].lanes
-    filler = vectors[:1] * ((1 << (count - 1).bit_length()) - count)
-    return k.joined(vectors + filler).shuffled([row * lanes + lane for lane in range(lanes) for row in range(count)])
+    return k.joined(vectors).shuffled([row * lanes + lane for lane in range(lanes) for row in range(count)])
 
 
 def _transposed(vectors: list[Value]) -> list[Value]:
