@@ -10,6 +10,9 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
+import numpy as np
+from numpy.typing import NDArray
+
 from darknet_py.files import replacing, writing
 from darknet_py.formats.labels import COCO_CATEGORY_IDS
 from darknet_py.pipeline.frames import Result
@@ -73,15 +76,11 @@ class Coco(Format):
         found = result.detections
         is_coco = len(self.names) == len(COCO_CATEGORY_IDS) and self.names[0] in ("person", "0")
         records: list[str] = []
-        for row in found:
-            left, top, right, bottom = (
-                min(max(0.0, value), side)
-                for value, side in zip(row.xyxy, (found.width, found.height) * 2, strict=True)
-            )
+        for row, box in zip(found, clipped_boxes(found.xyxy, (found.width, found.height)), strict=True):
             record = {
                 "image_id": _image_id(result),
                 "category_id": COCO_CATEGORY_IDS[row.class_id] if is_coco else row.class_id,
-                "bbox": [round(value, 2) for value in (left, top, right - left, bottom - top)],
+                "bbox": [round(value, 2) for value in box],
                 "score": round(row.confidence, 6),
             }
             records.append(f"{',' if records or self.started else ''}\n{json.dumps(record)}")
@@ -129,6 +128,12 @@ def _append(file: BinaryIO, data: bytes, path: Path) -> None:
         finally:
             if 0 < written < len(data):
                 file.truncate(file.seek(-written, os.SEEK_END))
+
+
+def clipped_boxes(xyxy: NDArray[np.floating], size: tuple[int, int]) -> list[list[float]]:
+    """Corners as COCO's left, top, width and height, within the picture."""
+    inside = xyxy.astype(float).clip(0, size * 2)
+    return np.hstack([inside[:, :2], inside[:, 2:] - inside[:, :2]]).tolist()
 
 
 def counted(number: int, noun: str) -> str:

@@ -28,6 +28,7 @@ LISTS = {".txt", ".list", ".lst"}
 
 ADDRESS = r"(?i)(?:https?|rtsps?|rtmps?|srt|tcp|udp)://"
 CAMERA = r"(?:/dev/video)?([0-9]{1,4})"
+LONGEST_PATH = 1 << 16
 PICTURE_STARTS = (b"\xff\xd8", b"\x89P")  # JPEG and PNG, neither of which can start UTF-8 text
 
 
@@ -91,6 +92,17 @@ def as_they_come(sources: Sequence[Source]) -> Iterator[Sequence[Source]]:
         yield known
     if len(known) < len(sources):
         yield from _read_stdin(sys.stdin.buffer)
+
+
+def lines_as_they_come(stdin: Any, start: bytes = b"") -> Iterator[list[str]]:
+    """Lines in lots of as many as have arrived, which are never waited on to be more. `start` was read already."""
+    chunk, rest = start or stdin.read1(), b""
+    while chunk:
+        *lines, rest = (rest + chunk).split(b"\n")
+        if len(rest) > LONGEST_PATH:
+            raise NamesError("stdin: expected the paths of images, one on each line")
+        yield [os.fsdecode(line).strip("\ufeff\r") for line in lines]
+        chunk = stdin.read1() or (rest and b"\n")
 
 
 def _expand(text: str, skipped: Collection[str]) -> Iterator[Source]:
@@ -185,7 +197,7 @@ def _entries(lines: Iterable[str], list_path: Path, skipped: Collection[str] = (
     """What a list's lines name. Quotes, commas and comments are dropped, unless they are part of a file's name."""
     found: list[Source] = []
     for line in lines:
-        line = line.strip("\ufeff \t\r")
+        line = line.strip("\ufeff \t")
         clean = clean_entry(line)
         if re.match(ADDRESS, clean):
             found.append(_address(clean))
@@ -201,17 +213,14 @@ def _locate(name: str, list_path: Path) -> str:
 
 
 def _read_stdin(stream: Any) -> Iterator[list[Source]]:
-    """One picture's bytes, or paths, a line each, in lots of as many as have arrived."""
-    chunk, rest = stream.read1(), b""
-    if chunk.startswith(PICTURE_STARTS):
-        yield [Source("-", name="stdin.jpg", data=chunk + stream.read(limits.IMAGE_BYTES))]
-        return
-    while chunk:
-        *lines, rest = (rest + chunk).split(b"\n")
-        if b"\0" in chunk or len(rest) > limits.TEXT_BYTES:
-            raise NamesError("stdin: expected a JPEG or PNG picture, or paths in UTF-8 text, one on each line")
-        yield _named(_entries(map(os.fsdecode, lines), Path()), Path.cwd())
-        chunk = stream.read1() or (rest and b"\n")
+    """One picture's bytes, or paths, a line each."""
+    start = stream.read1()
+    if start.startswith(PICTURE_STARTS):
+        yield [Source("-", name="stdin.jpg", data=start + stream.read(limits.IMAGE_BYTES))]
+    elif b"\0" in start:
+        raise NamesError("stdin: expected a JPEG or PNG picture, or paths in UTF-8 text, one on each line")
+    elif start:
+        yield from (_named(_entries(lines, Path()), Path.cwd()) for lines in lines_as_they_come(stream, start))
 
 
 def _common_folder(folders: Iterable[str]) -> Path:

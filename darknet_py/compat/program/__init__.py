@@ -1,5 +1,7 @@
 """The `darknet` program: C Darknet's commands, flags and output, on our engine."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -42,6 +44,7 @@ INTERRUPTED = 130
 def main() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # as in C, names pass through as the bytes that they are
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    atexit.register(gc.freeze)  # spares the last collections
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a video is finished off
     try:
         status = run(sys.argv[1:])

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,13 +18,13 @@ from darknet_py.formats.labels import label_path, read_labels
 from darknet_py.formats.text import DataFile, clean_entry, locate, read_lines
 from darknet_py.graph.filters import Floats
 from darknet_py.pipeline.overlap import map_ahead, write_behind
+from darknet_py.pipeline.sources import lines_as_they_come
 from darknet_py.vision.image import Pixels, load_image
 
 Reply = Callable[[Callable[[], str]], None]
 """Takes a function that writes an answer's files and gives its text, and runs it in turn on another thread."""
 
 PROMPT = "Enter Image Path: "
-LONGEST_PATH = 1 << 16
 
 
 class Photo(NamedTuple):
@@ -47,7 +47,8 @@ def answer_each(call: Call, image: str | None, answer: Callable[[Photo, Reply], 
 
     say(str)
     count = 0
-    for lot in [[image]] if image else _lots(sys.stdin.buffer):
+    for lines in [[image]] if image else lines_as_they_come(sys.stdin.buffer):
+        lot = lines if image else [_path_in(line, Path()) for line in lines]
         # All replies are finished before stdin is waited on, or one that failed would leave both sides waiting.
         with write_behind(lambda text: text, say) as reply:
             for path, pixels in _decode_ahead(call, lot):
@@ -86,16 +87,6 @@ def truths(image: str, classes: int | None = None) -> Truths:
         return Truths(np.zeros(0, np.int64), np.zeros((0, 4), np.float32))
     table = np.array(read_labels(path, classes)).reshape(-1, 5)
     return Truths(table[:, 0].astype(np.int64), table[:, 1:].astype(np.float32))
-
-
-def _lots(stream: Any) -> Iterator[list[str]]:
-    """The paths that have arrived, which are never waited on to be more."""
-    rest = b""
-    while chunk := stream.read1() or (rest and b"\n"):
-        *lines, rest = (rest + chunk).split(b"\n")
-        if len(rest) > LONGEST_PATH:
-            raise NamesError("stdin: expected the paths of images, one on each line")
-        yield [_path_in(os.fsdecode(line).strip("\ufeff\r"), Path()) for line in lines]
 
 
 def _path_in(line: str, source: Path) -> str:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from darknet_py.detections import Detections
 from darknet_py.errors import NamesError
 from darknet_py.pipeline.evaluation.report import ClassScores, Evaluation
-from darknet_py.pipeline.evaluation.truth import Object, clipped_boxes, warn
+from darknet_py.pipeline.evaluation.truth import Object, warn
+from darknet_py.pipeline.records import clipped_boxes
 
 IOU_50, IOU_75 = 0, 5  # places among the ten IoU thresholds, from 0.50 to 0.95
 ANY_SIZE, SMALL, MEDIUM, LARGE = range(4)

@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from darknet_py.errors import DarknetWarning, NamesError
 from darknet_py.files import PathLike
 from darknet_py.formats.labels import Label, label_path, read_labels
 from darknet_py.pipeline.frames import Result
-from darknet_py.pipeline.records import counted
+from darknet_py.pipeline.records import clipped_boxes, counted
 from darknet_py.pipeline.sources import Source
 
 
@@ -43,12 +42,6 @@ class Labelled:
         centres, halves = table[:, 1:3] * size, table[:, 3:] * size / 2
         boxes = clipped_boxes(np.hstack([centres - halves, centres + halves]), size)
         return [Object(label.class_id, box, box[2] * box[3]) for label, box in zip(self.labels, boxes, strict=True)]
-
-
-def clipped_boxes(xyxy: NDArray[np.floating], size: tuple[int, int]) -> list[list[float]]:
-    """Corners as COCO's left, top, width and height, within the picture."""
-    inside = xyxy.astype(float).clip(0, size * 2)
-    return np.hstack([inside[:, :2], inside[:, 2:] - inside[:, :2]]).tolist()
 
 
 def truths_from_labels(pictures: Sequence[Source], folder: PathLike | None, classes: int) -> dict[Source, Truth]:
