@@ -49,7 +49,7 @@ def class_names(names: Names, network: Network, classes: int, warn_of_extra: boo
     if len(names) > classes and warn_of_extra:
         message = f"{source}: has {len(names)} names, but {cfg} has {classes} classes; the rest are ignored"
         warnings.warn(message, DarknetWarning, stacklevel=3)
-    return [str(name) for name in names[:classes]]
+    return [str(names[number]) for number in range(classes)]
 
 
 def run_on_images(

@@ -76,7 +76,8 @@ def test_names_come_from_a_list_or_a_file_and_stay_text(detector, sample_photo, 
     (tmp_path / "mes noms.names").write_text("\n".join(WORDS), encoding="utf-8")
     for name in ("obj.data", "obj.data.txt"):
         (tmp_path / name).write_text("classes = 10\nnames = mes noms.names\n")
-    for names in (WORDS, tmp_path / "mes noms.names", tmp_path / "obj.data", str(tmp_path / "obj.data.txt")):
+    files = tmp_path / "mes noms.names", tmp_path / "obj.data", str(tmp_path / "obj.data.txt")
+    for names in (WORDS, dict(enumerate(WORDS)), *files):
         rows = json.loads(Detector(detector.network, names=names).detect(sample_photo).to_json())["detections"]
         assert [row["class_name"] for row in rows] == [WORDS[i] for i in detector.detect(sample_photo).class_id]
 

@@ -26,7 +26,7 @@ def to_onnx(network: Network, decode: bool = False, *, expand_mish: bool = False
     (N, boxes, 5 + classes): centre x, centre y, width and height as fractions of the input, objectness, and the scores.
     `expand_mish` writes mish as its formula: quicker in ONNX Runtime on a CPU, but unfit for 16-bit floats.
     """
-    with needing("Exporting", "onnx"):
+    with needing("exporting", "onnx"):
         from darknet_py.export.protobuf import to_model
 
     model = network.model
