@@ -2,9 +2,11 @@
 
 import io
 import json
+import os
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager, suppress
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -85,6 +87,15 @@ def start_detect(*arguments, **options):
     """Run the command in a process of its own."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([sys.executable, "-m", "darknet_py", *DETECT, *map(str, arguments)], **pipes | options)
+
+
+def once_read_by(process, pipe):
+    """Open a named pipe as soon as the process has, which is then held until it is closed."""
+    while process.poll() is None:
+        with suppress(OSError):
+            return os.fdopen(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "wb")
+        time.sleep(0.02)
+    raise AssertionError(f"it ended before it read {pipe}: {process.stderr.read()}")
 
 
 class Camera(BaseHTTPRequestHandler):

@@ -15,6 +15,7 @@ from tests.media import (
     files_in,
     jpeg,
     json_lines,
+    once_read_by,
     read_clip,
     scene,
     start_detect,
@@ -146,8 +147,8 @@ def test_resume_finishes_a_killed_run_with_nothing_missing_or_doubled():
     detect("in", "-o", "whole/r.jsonl", "-o", "whole", "--labels", "whole")
     arguments = "in", "-o", "parts/r.jsonl", "-o", "parts", "--labels", "parts"
     Path("in/35.jpg").rename("held.jpg")
-    os.mkfifo("in/35.jpg")  # opening it waits until the run gets there
-    with start_detect(*arguments) as process, Path("in/35.jpg").open("wb"):
+    os.mkfifo("in/35.jpg")
+    with start_detect(*arguments) as process, once_read_by(process, "in/35.jpg"):
         process.kill()
         process.wait()
     Path("held.jpg").replace("in/35.jpg")

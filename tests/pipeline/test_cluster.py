@@ -11,7 +11,7 @@ import pytest
 from darknet_py.errors import DarknetError, DeviceError, OptionError
 from darknet_py.pipeline import Cluster, Job, Outputs
 from darknet_py.pipeline.ray_session import ray_session
-from tests.media import detect, detector, files_in, start_detect, write_clip, write_pictures
+from tests.media import detect, detector, files_in, once_read_by, start_detect, write_clip, write_pictures
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -55,24 +55,25 @@ def test_a_local_ray_stays_on_loopback_and_writes_the_same_files_though_a_worker
     picture = Path(write_pictures("held.png")[0])
 
     def outputs(folder):
-        return ["--format", "jsonl", "-o", folder, "--labels", f"{folder}/labels", "--crops", f"{folder}/crops"]
+        return ["--format=jsonl", "-o", folder, f"--labels={folder}/labels", f"--crops={folder}/crops", "--threads=1"]
 
     Path("in/20.jpg").unlink()
     environment = os.environ | {"HOME": str(empty_folder)}  # where Ray keeps its token
     with start_detect("in", *outputs("ray"), "--ray", "local", "--workers", 2, env=environment) as process:
         try:
-            with Path("in/20.png").open("wb"):
+            with once_read_by(process, "in/20.png"):
                 family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
                 assert_only_on_loopback(family)
                 picture.replace("in/20.png")
-                workers = [each for each in family if each.name().startswith("ray::MapWorker")]
+                named = psutil.process_iter(["name"])  # which passes over processes that have ended
+                workers = [each for each in named if each in family and each.info["name"].startswith("ray::MapWorker")]
                 assert workers
                 for worker in workers:
                     worker.send_signal(signal.SIGKILL)
             stdout, stderr = process.communicate(timeout=300)
         finally:
             process.kill()
-    plain = detect("in", *outputs("plain"), "--threads", 1)
+    plain = detect("in", *outputs("plain"))
     assert plain.exit_code == process.returncode == 1
     assert files_in("ray") == files_in("plain") and len(files_in("ray")) > 100
     assert stdout == plain.stdout  # where Ray would report the death

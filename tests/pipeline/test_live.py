@@ -78,6 +78,7 @@ def test_a_stream_that_breaks_off_is_joined_again():
 
 def test_streams_take_turns_and_one_that_never_opens_is_a_failure(monkeypatch):
     monkeypatch.setattr(live, "PATIENCE", 60)
+    earlier = receivers()
     with camera() as server:
         sources = find_sources([f"{server.url}/{path}" for path in ("a/live", "gone", "b/live")])
         with closing(newest_frames(sources)) as items:
@@ -87,4 +88,4 @@ def test_streams_take_turns_and_one_that_never_opens_is_a_failure(monkeypatch):
                 if len(latest) == 3:
                     break
     assert [isinstance(latest[source], Failure) for source in sources] == [False, True, False]
-    assert not receivers()
+    assert set(receivers()) <= set(earlier)

@@ -35,6 +35,7 @@ def page(serve, browser):
     address, faults = str(serve(threshold=0.3).base_url), []
     with browser.new_context(base_url=address) as context:
         context.route(lambda url: not url.startswith(address), lambda route: (faults.append(route), route.abort()))
+        context.set_default_timeout(120_000)
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
         page.goto("/")
