@@ -96,7 +96,9 @@ class Detector:
     def _tables(
         self, images: Iterable[ImageLike], threshold: float, nms: float | None, bgr: bool, batch: int | None
     ) -> Iterator[tuple[ImageLike, tuple[int, int], NDArray[Any]]]:
-        _check_fraction("threshold", threshold)
+        model = self.network.model
+        is_unbounded = model.layers[model.heads[-1].layer].kind == "detection"  # YOLOv1's scores can pass 1
+        _check_fraction("threshold", min(threshold, 1) if is_unbounded else threshold)
         _check_fraction("nms", nms or 0)
         graph = partial(
             detection_graph, self.network.model, hierarchy_threshold=self.hierarchy_threshold, nms=bool(nms)
