@@ -3,6 +3,8 @@
 import re
 import shutil
 
+import numpy as np
+
 from darknet_py import zoo
 from darknet_py.formats.cfg import read_cfg
 from darknet_py.formats.weights import HEADER
@@ -22,6 +24,10 @@ def write_model(spec, folder):
         shutil.copy(source.with_suffix(".weights"), weights)
     else:
         parameters = RandomParameters()
-        lower(read_cfg(cfg), parameters=parameters)
-        weights.write_bytes(HEADER + b"".join(array.tobytes() for array in parameters.taken))
+        model = lower(read_cfg(cfg), parameters=parameters)
+        values = np.concatenate([array.ravel() for array in parameters.taken])
+        for head in model.heads:  # low biases before it, or every cell would report objects
+            start = sum(layer.parameter_count for layer in model.layers[: head.layer - 1])
+            values[start : start + head.source.shape.channels] -= 8
+        weights.write_bytes(HEADER + values.tobytes())
     return cfg, weights
