@@ -95,7 +95,8 @@ def load_image(image: ImageLike, bgr: bool = False, take: Callable[[Any], Any] =
 
 def is_one_image(images: object) -> bool:
     """Whether something that should hold several images is really one. Iterating over it would give its rows."""
-    if len(shape := getattr(images, "shape", ())) in (2, 3):
+    shape: tuple[int, ...] = getattr(images, "shape", ())
+    if len(shape) in (2, 3):
         return len(shape) == 2 or shape[2] in CHANNEL_COUNTS
     return isinstance(images, str | bytes) or not (isinstance(images, Iterable) or hasattr(images, "__getitem__"))
 
