@@ -35,7 +35,7 @@ def speed_report(network: Network, seconds: float) -> str:
         [
             format_table(HEADINGS, rows, "><><>>>>"),
             "",
-            f"Peak: {peak / 1e9:.0f} GFLOP/s in fp32. Work is counted as in Darknet, so Winograd and int16 can exceed it.",
+            f"Peak: {peak / 1e9:.0f} GFLOP/s in fp32. Winograd and int16 can pass it: work is counted as direct.",
             _whole_pass(network, lambda: network.forward(x), seconds / 2),
         ]
     )

@@ -49,12 +49,13 @@ class Choice:
 
 
 def choose_backend(device: str, precision: str, threads: int | None) -> Choice:
-    if not re.fullmatch(r"auto|cpu|numpy|cuda(:[0-9]+)?", device):
+    if not re.fullmatch(r"auto|cpu|numpy|cuda(:[0-9]+)?", str(device)):
         raise OptionError(f"unknown device '{device}': use auto, cpu, numpy, cuda or cuda:N")
     if precision not in PRECISIONS:
         raise OptionError(f"unknown precision '{precision}': use auto, fp32 or half")
-    if threads is not None and not 1 <= threads <= 1024:
-        raise OptionError(f"threads must be between 1 and 1024, not {threads}")
+    if threads is not None and threads not in range(1, 1025):
+        raise OptionError(f"threads must be a whole number from 1 to 1024, not {threads!r}")
+    threads = threads and int(threads)
     if device != "auto":
         return Choice(_open(device, precision, threads))
     reasons: list[str] = []

@@ -224,7 +224,7 @@ class Builder:
 
     def joined(self, vectors: Sequence[Value]) -> Value:
         """One long vector from several of one size. LLVM splits it up again."""
-        parts = [*vectors, *vectors[:1] * ((1 << (len(vectors) - 1).bit_length()) - len(vectors))]  # a power of two
+        parts = [*vectors] + [vectors[0]] * ((1 << (len(vectors) - 1).bit_length()) - len(vectors))  # a power of two
         while len(parts) > 1:
             parts = [a.shuffled(range(2 * a.lanes), b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
         return parts[0].narrowed(len(vectors) * vectors[0].lanes)
