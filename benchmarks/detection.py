@@ -1,6 +1,6 @@
 """Time what a detector adds to the forward pass, and a batch against single images, taking turns.
 
-    python -m benchmarks.detection PHOTO CFG WEIGHTS [--precision half]
+python -m benchmarks.detection PHOTO CFG WEIGHTS [--precision half]
 """
 
 import argparse
