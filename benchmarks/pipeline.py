@@ -24,7 +24,7 @@ from pathlib import Path
 import numpy as np
 
 from darknet_py import Detector, load_image
-from darknet_py.backends.cpu.threads import usable_cores
+from darknet_py.cores import usable_cores
 from darknet_py.pipeline import Job, Outputs, Search, detect_sources
 from darknet_py.pipeline.sources import find_sources
 from darknet_py.pipeline.video import opencv

@@ -2,6 +2,7 @@
 
 import os
 import struct
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ class WeightsFile:
     """An open weights file. Positions and counts are in floats, from the end of the header."""
 
     def __init__(self, path: PathLike) -> None:
-        self.path = Path(path)
+        self.path, self._lock = Path(path), threading.Lock()
         try:
             self._file = self.path.open("rb", buffering=0)
         except OSError as error:
@@ -55,8 +56,9 @@ class WeightsFile:
         return recognise(self._start, NOT_WEIGHTS)
 
     def read(self, position: int, count: int) -> NDArray[np.float32]:
-        self._file.seek(self.header_size + 4 * position)
-        values = np.fromfile(self._file, "<f4", count)
+        with self._lock:
+            self._file.seek(self.header_size + 4 * position)
+            values = np.fromfile(self._file, "<f4", count)
         if len(values) < count:
             raise self.error("became shorter while it was being read")
         if not -LARGEST_VALUE < values.min() <= values.max() < LARGEST_VALUE:

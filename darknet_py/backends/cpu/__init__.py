@@ -5,7 +5,7 @@ from darknet_py.backends.cpu.kernels.scheduler import Scheduler
 from darknet_py.backends.cpu.program import CpuProgram
 from darknet_py.backends.cpu.steps import StepMaker
 from darknet_py.backends.cpu.target import host_target
-from darknet_py.backends.cpu.threads import usable_cores
+from darknet_py.cores import usable_cores
 from darknet_py.graph.ops import Graph
 from darknet_py.graph.passes import optimise
 

@@ -1,28 +1,13 @@
 """The helper threads that all programs share. They sleep between calls."""
 
 import ctypes
-import math
 import os
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from queue import SimpleQueue
-
-CPU_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))  # cgroups 2 and 1
-
-
-def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """The cores that this process may run on, or fewer if its container's quota pays for fewer."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for names in CPU_QUOTA_FILES:
-        with suppress(OSError, ValueError):  # no such file, or a quota of "max"
-            quota, period = (int(word) for name in names for word in (cgroup / name).read_text().split())
-            if quota > 0:
-                return min(cores, math.ceil(quota / period))
-    return cores
 
 
 @cache

@@ -9,6 +9,7 @@ import numpy as np
 from darknet_py.backends.cpu.convolution.rounding import FILTER_NORM, ROW_NORM
 from darknet_py.backends.cpu.convolution.schemes import filter_matrix
 from darknet_py.backends.cpu.convolution.tiling import Tiling, Winograd
+from darknet_py.cores import fill_in_parallel
 from darknet_py.graph.filters import BLOCK, Filters, Floats, aligned_empty
 
 
@@ -46,26 +47,28 @@ def pack(filters: Filters, t: Tiling) -> Packed:
     panels, sums = t.problem.groups * t.panels, t.parts if isinstance(t, Winograd) else 1
     words = aligned_empty((panels, t.parts, t.words, t.panel_width))
     scales = aligned_empty((panels, sums, t.panel_width))
-    for index in range(panels):
-        panel = _panel(filters, t, first=index // t.panels * t.problem.filters + index % t.panels * t.panel_width)
+
+    def fill(index: int) -> None:
+        first = index // t.panels * t.problem.filters + index % t.panels * t.panel_width
+        floats = np.empty((t.parts, t.depth, t.panel_width), np.float32) if t.int16 else words[index]
+        _copy_panel(filters, t, first, floats)
         if t.int16:
-            scales[index] = _round(panel, sums, words[index])
-        else:
-            words[index] = panel
+            scales[index] = _round(floats, sums, words[index])
+
+    fill_in_parallel(fill, range(panels), words.nbytes)
     return Packed(words, scales)
 
 
-def _panel(filters: Filters, t: Tiling, first: int) -> Floats:
-    """(part, depth, filter)"""
+def _copy_panel(filters: Filters, t: Tiling, first: int, panel: Floats) -> None:
+    """Fill `panel` (part, depth, filter) with the filters from `first` on."""
     blocks = filters.blocks.take(range(first // BLOCK, math.ceil((first + t.panel_width) / BLOCK)), axis=0, mode="clip")
     taps = np.moveaxis(blocks, 0, -2).reshape(-1, len(blocks) * BLOCK)[:, first % BLOCK :][:, : t.panel_width]
     taps = taps.reshape(-1, t.depth, t.panel_width)
-    if not isinstance(t, Winograd):
-        return taps
-    # One small product for each channel: a single large one would wake the BLAS library's threads.
-    panel = np.empty((t.parts, t.depth, t.panel_width), np.float32)
-    np.matmul(filter_matrix(t.down, t.across), taps.transpose(1, 0, 2), out=panel.transpose(1, 0, 2))
-    return panel
+    if isinstance(t, Winograd):
+        # One small product for each channel: a single large one would wake the BLAS library's threads.
+        np.matmul(filter_matrix(t.down, t.across), taps.transpose(1, 0, 2), out=panel.transpose(1, 0, 2))
+    else:
+        panel[:] = taps
 
 
 def _round(panel: Floats, sums: int, words: Floats) -> Floats:
