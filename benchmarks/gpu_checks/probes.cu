@@ -10,7 +10,9 @@ struct Arguments {
 DEVICE unsigned take(const Arguments& a, int i) { return load_global(a.input + i * 32 + threadIdx.x); }
 DEVICE void give(const Arguments& a, int i, unsigned value) { store_global(a.output + i * 32 + threadIdx.x, value); }
 DEVICE float take_float(const Arguments& a, int i) { return __uint_as_float(take(a, i)); }
-DEVICE void give_float(const Arguments& a, int i, float value) { store_global((float*)a.output + i * 32 + threadIdx.x, value); }
+DEVICE void give_float(const Arguments& a, int i, float value) {
+  store_global((float*)a.output + i * 32 + threadIdx.x, value);
+}
 
 extern "C" __global__ void try_loads(const Arguments a) {
   give(a, 0, take(a, 0));
@@ -18,7 +20,9 @@ extern "C" __global__ void try_loads(const Arguments a) {
   give(a, 1, load_fresh(a.output + 31 - threadIdx.x));
 }
 
-extern "C" __global__ void try_pack_halves(const Arguments a) { give(a, 0, pack_halves(take_float(a, 0), take_float(a, 1))); }
+extern "C" __global__ void try_pack_halves(const Arguments a) {
+  give(a, 0, pack_halves(take_float(a, 0), take_float(a, 1)));
+}
 
 extern "C" __global__ void try_unpack_halves(const Arguments a) {
   float low, high;

@@ -136,7 +136,7 @@ class PinnedMemory(Resource):
     def __init__(self, card: Card, size: int) -> None:
         super().__init__(card, runtime.hostAlloc(size, runtime.hostAllocPortable), runtime.freeHost)
         self.size = size
-        self.bytes = np.frombuffer((ctypes.c_uint8 * size).from_address(self.handle), np.uint8)
+        self.bytes = np.frombuffer(memoryview((ctypes.c_uint8 * size).from_address(self.handle)), np.uint8)
 
 
 class Module(Resource):

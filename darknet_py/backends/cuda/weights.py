@@ -26,7 +26,7 @@ def fits_half(filters: Filters) -> bool:
 
 def pack(filters: Filters, packing: Packing) -> NDArray[Any]:
     count, channels, height, width = filters.shape
-    blocks = filters.blocks.astype(np.float16) if packing.kernel == "mma" else filters.blocks
+    blocks: NDArray[Any] = filters.blocks.astype(np.float16) if packing.kernel == "mma" else filters.blocks
     if packing.channels > channels:
         blocks = np.pad(blocks, [(0, 0)] * 3 + [(0, packing.channels - channels), (0, 0)])
     depth = height * width * packing.channels

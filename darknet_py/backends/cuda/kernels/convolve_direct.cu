@@ -14,10 +14,12 @@ DEVICE void add_tap(const Arguments& a, int image, int y, int x, int tap, int fi
     Floats<GRAIN> inputs[SPAN] = {};
     UNROLL for (int p = 0; p < SPAN; ++p) {
       const int column = x + p * STRIDE_X;
-      if (unsigned(column) < Input0::WIDTH) inputs[p] = a.input0.load<GRAIN>(Input0::pixel(image, y, column), first + c);
+      if (unsigned(column) >= Input0::WIDTH) continue;
+      inputs[p] = a.input0.load<GRAIN>(Input0::pixel(image, y, column), first + c);
     }
     UNROLL for (int j = 0; j < (DEPTHWISE ? 1 : GRAIN); ++j) {
-      const auto weights = load_vector<VECTOR>((const float*)a.weights + (tap * CHANNELS + c + j) * WEIGHT_PITCH + filter);
+      const float* row = (const float*)a.weights + (tap * CHANNELS + c + j) * WEIGHT_PITCH;
+      const auto weights = load_vector<VECTOR>(row + filter);
       UNROLL for (int p = 0; p < SPAN; ++p) {
         UNROLL for (int i = 0; i < VECTOR; ++i) totals[p][i] += inputs[p][DEPTHWISE ? i : j] * weights[i];
       }

@@ -16,11 +16,15 @@ static_assert(SLICES % 2 == 0 && VECTOR == 8 && (__CUDA_ARCH__ >= 800 || STAGES 
 template <class Chunk>
 struct Copy {
 #if __CUDA_ARCH__ >= 800
-  DEVICE void begin(char* target, const void* source, bool exists) { cp_async((Chunk*)target, (const Chunk*)source, exists); }
+  DEVICE void begin(char* target, const void* source, bool exists) {
+    cp_async((Chunk*)target, (const Chunk*)source, exists);
+  }
   DEVICE void end(char*) {}
 #else
   Chunk held;
-  DEVICE void begin(char*, const void* source, bool exists) { held = exists ? load_global((const Chunk*)source) : Chunk{}; }
+  DEVICE void begin(char*, const void* source, bool exists) {
+    held = exists ? load_global((const Chunk*)source) : Chunk{};
+  }
   DEVICE void end(char* target) { *(Chunk*)target = held; }
 #endif
 };

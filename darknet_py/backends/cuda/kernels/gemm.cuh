@@ -17,7 +17,8 @@ struct Job {
   DEVICE Job(const Arguments& a) {
     constexpr unsigned ACROSS = ceil_div(FILTERS, TILE_N);
     tile = blockIdx.x / SPLITS, split = blockIdx.x % SPLITS;
-    first_filter = tile % ACROSS * TILE_N, group = tile / ACROSS % GROUPS, first_pixel = tile / ACROSS / GROUPS * TILE_M;
+    first_filter = tile % ACROSS * TILE_N, group = tile / ACROSS % GROUPS;
+    first_pixel = tile / ACROSS / GROUPS * TILE_M;
     first_step = split * STEPS / SPLITS, end_step = (split + 1) * STEPS / SPLITS;
     pixels = a.images * Output::PIXELS;
   }
@@ -55,7 +56,9 @@ struct Window {
     if constexpr (TAPS <= 32) {
       unsigned columns = taps_inside = 0;
       UNROLL for (int i = 0; i < WINDOW_WIDTH; ++i) columns |= unsigned(has_column(i * DILATION)) << i;
-      UNROLL for (int i = 0; i < WINDOW_HEIGHT; ++i) taps_inside |= has_row(i * DILATION) ? columns << i * WINDOW_WIDTH : 0;
+      UNROLL for (int i = 0; i < WINDOW_HEIGHT; ++i) {
+        taps_inside |= has_row(i * DILATION) ? columns << i * WINDOW_WIDTH : 0;
+      }
     }
   }
 

@@ -27,7 +27,9 @@ DEVICE void store_global(T* address, T value) {
 }
 
 DEVICE void unpack_halves(unsigned pair, float& low, float& high) {
-  asm("{.reg .f16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h;}" : "=f"(low), "=f"(high) : "r"(pair));
+  asm("{.reg .f16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h;}"
+      : "=f"(low), "=f"(high)
+      : "r"(pair));
 }
 
 DEVICE unsigned pack_halves(float low, float high) {
@@ -66,7 +68,8 @@ DEVICE void mma_16x8x8(float* c, unsigned a0, unsigned a1, unsigned b) {
 // As mma_16x8x8 on a[0], a[1] and b0, and then on a[2], a[3] and b1.
 DEVICE void mma_16x8x16(float* c, const unsigned (&a)[4], unsigned b0, unsigned b1) {
   asm volatile(
-      "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
