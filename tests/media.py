@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 from click.testing import CliRunner
@@ -102,7 +103,8 @@ class Camera(BaseHTTPRequestHandler):
     """Serves the working directory's files, and at /live an MJPEG stream that hangs up after `server.length` frames."""
 
     def do_GET(self):
-        path = Path(self.path.partition("?")[0].lstrip("/"))
+        path = Path(unquote(self.path.partition("?")[0]).lstrip("/"))
+        self.server.login = self.headers["Authorization"]
         with suppress(ConnectionError):
             if path.name == "live":
                 self.stream()

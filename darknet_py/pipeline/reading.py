@@ -48,19 +48,20 @@ def _receive_picture(source: Source) -> Pixels:
 
 
 def _download(source: Source) -> bytes:
-    from http.client import HTTPException
-    from urllib.request import urlopen
+    import requests
 
+    data = bytearray()
     try:
-        with urlopen(source.location, timeout=TIMEOUT_MS / 1000) as response:
-            data = response.read(limits.IMAGE_BYTES + 1)
-    except OSError as error:
-        raise ImageError(f"{source}: cannot be fetched: {getattr(error, 'reason', error)}") from None
-    except (HTTPException, ValueError) as error:  # their text may quote a password
+        with requests.get(source.location, timeout=TIMEOUT_MS / 1000, stream=True) as response:
+            if not response.ok:
+                raise ImageError(f"{source}: cannot be fetched: {response.reason}")
+            for chunk in response.iter_content(1 << 16):
+                data += chunk
+                if len(data) > limits.IMAGE_BYTES:
+                    raise ImageError(f"{source}: larger than the limit of {limits.IMAGE_BYTES >> 20} MiB")
+    except (OSError, ValueError) as error:  # their text may quote a password
         raise ImageError(f"{source}: cannot be fetched ({type(error).__name__})") from None
-    if len(data) > limits.IMAGE_BYTES:
-        raise ImageError(f"{source}: larger than the limit of {limits.IMAGE_BYTES >> 20} MiB")
-    return data
+    return bytes(data)
 
 
 def _read_videos(sources: Iterable[Source]) -> Iterator[Frame | Failure]:

@@ -61,6 +61,21 @@ def test_a_picture_or_a_whole_video_at_an_address():
     assert [str(error) for error in errors] == [f"{addresses[1]}: cannot be fetched: Not Found"]
 
 
+def test_a_pictures_address_may_hold_a_login_spaces_and_accents():
+    write_pictures("my café.jpg")
+    with camera() as server:
+        (result,) = detect_sources(detector(), server.url.replace("://", "://me:secret@") + "/my café.jpg#top")
+    assert server.login == "Basic bWU6c2VjcmV0"
+    assert_same(result.detections, detector().detect("my café.jpg"))
+
+
+def test_a_picture_at_an_address_has_a_limit(monkeypatch):
+    write_pictures("a.jpg")
+    monkeypatch.setattr("darknet_py.limits.IMAGE_BYTES", 100)
+    with camera() as server, pytest.raises(ImageError, match="larger than the limit"):
+        list(detect_sources(detector(), f"{server.url}/a.jpg"))
+
+
 @pytest.mark.parametrize(
     ("classes", "ids"),
     [(["dog"], [1]), ("DOG, 0", [1, 0]), (["tv, old"], [2]), (["1"], [3]), ([1], [1]), (["cat", "dog,"], [0, 1])],
