@@ -21,9 +21,14 @@ from darknet_py.formats.text import clean_entry, locate, read_lines
 Kind = Literal["picture", "video", "live", "stdin"]
 Named: TypeAlias = PathLike | int | Iterable[PathLike | int]
 
-PICTURES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".jp2", ".ppm", ".pgm"}
-VIDEO_FILES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg", ".3gp"}
-VIDEOS = VIDEO_FILES | {".ts", ".mts", ".flv", ".mjpg", ".mjpeg", ".h264", ".h265"}  # at an address, these are streams
+PICTURES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".jp2", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
+    *(".ppm", ".pgm", ".pbm", ".pnm", ".tga"),
+    *(".heic", ".heif", ".jxl"),  # Pillow needs a plugin for these; without one they are reported, not passed over
+}
+VIDEO_FILES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg", ".3gp", ".ogv", ".vob", ".mxf"}
+STREAMABLE = {".ts", ".mts", ".m2ts", ".flv", ".asf", ".dav", ".mjpg", ".mjpeg", ".h264", ".h265", ".264", ".hevc"}
+VIDEOS = VIDEO_FILES | STREAMABLE  # at an address, the second kind are live
 LISTS = {".txt", ".list", ".lst"}
 
 ADDRESS = r"(?i)(?:https?|rtsps?|rtmps?|srt|tcp|udp)://"
@@ -132,7 +137,7 @@ def _file(path: str) -> Source:
 
 
 def _address(text: str) -> Source:
-    place = _without_login(text).partition("://")[2].partition("?")[0]
+    place = re.split(r"[?#]", _without_login(text).partition("://")[2])[0]
     suffix = _suffix(place) if text.lower().startswith("http") and "/" in place else ""
     kind: Kind = "picture" if suffix in PICTURES else "video" if suffix in VIDEO_FILES else "live"
     return Source(text, kind, re.sub(r"(?i)pass.*|[^\w.-]+", "_", place).strip("._")[-200:])

@@ -31,6 +31,11 @@ def test_a_folder_gives_its_pictures_and_videos_in_order():
     assert found == [("a.png", "picture"), ("b.JPG", "picture"), ("sub/c.mp4", "video")]
 
 
+def test_the_files_of_phones_and_recorders_are_not_passed_over():
+    touch("in/a.HEIC", "in/b.m2ts", "in/c.dav")
+    assert [source.kind for source in find_sources("in")] == ["picture", "video", "video"]
+
+
 def test_links_to_folders_are_followed_but_not_in_circles():
     touch("in/a.jpg", "elsewhere/b.jpg")
     Path("in/more").symlink_to("../elsewhere")
@@ -115,6 +120,7 @@ def test_no_line_of_a_list_hides_the_others(lines):
         ("http://127.0.0.1/video.mjpg", "live"),
         ("http://127.0.0.1/clip.mp4?v=2", "video"),
         ("https://127.0.0.1/a.jpg", "picture"),
+        ("https://127.0.0.1/a.jpg#top", "picture"),
         ("-", "stdin"),
     ],
 )
