@@ -82,7 +82,7 @@ def _answer(call: Call, image: str | None, search: Callable[[Photo], tuple[Found
                     results.add(wording.json_object(found, photo.number, photo.path))
                 if "-save_labels" in call.flags:
                     save(label_path(photo.path), wording.label_lines(found))
-                save(PREDICTIONS, jpeg(found.detections().draw(), QUALITY, PREDICTIONS))
+                save(call.output(PREDICTIONS), jpeg(found.detections().draw(), QUALITY, PREDICTIONS))
             except OutputError as error:
                 call.fail(f"Error: {error}")
             return text

@@ -157,6 +157,14 @@ def test_results_never_replace_an_input(darknet, name):
     assert Path(name).read_bytes() == before
 
 
+def test_a_picture_that_is_named_predictions_jpg_is_not_drawn_over(darknet):
+    shutil.copy("000042.png", "predictions.jpg")
+    done = darknet(f"{TEST} predictions.jpg -ext_output")
+    assert_same_text(done.stdout, ANSWER.replace("000042.png", "predictions.jpg"))
+    assert "is one of the inputs" in done.stderr
+    assert Path("predictions.jpg").read_bytes() == Path("000042.png").read_bytes()
+
+
 def test_a_file_that_cannot_be_written_does_not_lose_the_lines(darknet):
     Path("predictions.jpg").mkdir()
     done = darknet(f"{TEST} 000042.png -ext_output")
