@@ -126,6 +126,14 @@ def test_detection_model():
     assert model.detect(cv2.imread("blank.png")) == ((), (), ())
 
 
+def test_a_model_takes_a_scale_for_each_channel():
+    picture, scales = cv2.imread("000042.png"), (1 / 255, 1 / 200, 1 / 300)
+    net = cv2.dnn.readNetFromDarknet(*FILES)
+    net.setInput(cv2.dnn.blobFromImage(picture, swapRB=True) * np.float32(scales)[:, None, None])
+    model = cv2.dnn.Model(*FILES).setInputSize(384, 288).setInputScale(scales).setInputSwapRB(True)
+    np.testing.assert_array_equal(model.predict(picture)[-1], net.forward())
+
+
 @pytest.mark.parametrize(("target", "precision"), [("DNN_TARGET_CUDA", "fp32"), ("DNN_TARGET_CUDA_FP16", "half")])
 def test_a_cuda_target_chooses_the_gpu(monkeypatch, target, precision):
     net, asked = cv2.dnn.readNet(*FILES), []

@@ -39,7 +39,8 @@ class Model:
     def setInputParams(
         self, scale: Any = 1.0, size: Any = (), mean: Any = 0, swapRB: bool = False, crop: bool = False
     ) -> None:
-        self._blob = {"scalefactor": scale, "size": tuple(size), "mean": mean, "swapRB": swapRB, "crop": crop}
+        self._scale = scale
+        self._blob = {"size": tuple(size), "mean": mean, "swapRB": swapRB, "crop": crop}
 
     def _set(self, **settings: Any) -> Model:
         self._blob.update(settings)
@@ -50,8 +51,10 @@ class Model:
         sides = [*size, *(named[key] for key in ("size", "width", "height") if key in named)]
         return self._set(size=tuple(np.ravel(sides).tolist()))
 
-    def setInputScale(self, scale: float) -> Model:
-        return self._set(scalefactor=scale)
+    def setInputScale(self, scale: Any) -> Model:
+        """Takes one factor, or one for each channel."""
+        self._scale = scale
+        return self
 
     def setInputMean(self, mean: Any) -> Model:
         return self._set(mean=mean)
@@ -79,7 +82,9 @@ class Model:
     def predict(self, frame: NDArray[Any]) -> tuple[Floats, ...]:
         if not self._blob["size"]:
             raise Error("the input size is not set: call setInputParams(size=(416, 416), scale=1 / 255, swapRB=True)")
-        self._net.setInput(cv2.dnn.blobFromImage(frame, **self._blob))
+        blob: NDArray[Any] = cv2.dnn.blobFromImage(frame, **self._blob)
+        blob *= np.array(self._scale, np.float32).reshape(-1, 1, 1)[: blob.shape[1]]
+        self._net.setInput(blob)
         return self._net.forward(self._outputs)
 
 
