@@ -90,7 +90,7 @@ def test_too_few_names_are_refused_and_too_many_warned_of(detector):
 
 
 def test_names_default_to_the_file_beside_the_cfg_and_else_to_numbers(tmp_path):
-    cfg, _ = write_network(tmp_path, "[conv] filters=7 [yolo] classes=2")
+    cfg, _ = write_network(tmp_path, "[conv] filters=7 [yolo] classes=2 anchors=2,3")
     assert Detector(cfg, device="numpy").names == ["0", "1"]
     cfg.with_suffix(".names").write_text("cat\ndog\n")
     assert Detector(cfg, device="numpy").names == ["cat", "dog"]

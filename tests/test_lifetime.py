@@ -15,7 +15,10 @@ import pytest
 from darknet_py import Detector
 from tests.networks import write_network
 
-SMALL = "[conv] filters=16 size=3 pad=1 [max] size=5 [conv] filters=12 activation=linear [yolo] classes=1 num=2"
+SMALL = (
+    "[conv] filters=16 size=3 pad=1 [max] size=5 [conv] filters=12 activation=linear "
+    "[yolo] classes=1 num=2 anchors=0.5,0.5,0.5,0.5"
+)
 PATIENCE = 120  # seconds, after which a worker has hung
 
 forks = pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="this system cannot fork")

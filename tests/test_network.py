@@ -9,7 +9,7 @@ from darknet_py.errors import ImageError, OptionError, WeightsError
 from darknet_py.network import MOST_PROGRAMS
 from tests.networks import random_input, relative_error, write_network
 
-HEAD = "[conv] filters=6 activation=linear [yolo] classes=1"
+HEAD = "[conv] filters=6 activation=linear [yolo] classes=1 anchors=2,3"
 TWO_HEADS = f"[conv] filters=4 size=3 pad=1 batch_normalize=1 {HEAD} [route] layers=0 [max] stride=2 {HEAD}"
 
 

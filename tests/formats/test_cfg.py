@@ -148,3 +148,9 @@ def test_what_is_ignored_gets_one_warning_unless_it_is_for_training():
         "<cfg>:15: [yolo] num=2 needs 4 numbers in anchors, not 2; the rest are 0.5",
     ]
     assert model.layers[0].output.shape.width == 6
+
+
+def test_a_head_without_anchors_gets_a_warning():
+    model = lower(parse_cfg(f"{NET}[conv]\nfilters=6\n[yolo]\nclasses=1"))
+    with pytest.warns(DarknetWarning, match=r"\[yolo\] has no anchors"):
+        model.cfg.warn_of_ignored_lines()

@@ -12,7 +12,7 @@ BACKBONE = "[conv] filters=4 size=3 pad=1 batch_normalize=1 [conv] filters=8 bat
 
 
 def detector(classes):
-    head = f"[conv] filters={2 * (5 + classes)} [yolo] classes={classes} num=2"
+    head = f"[conv] filters={2 * (5 + classes)} [yolo] classes={classes} num=2 anchors=1,2,3,4"
     return f"{BACKBONE} {head} [route] layers=0 {head}"
 
 

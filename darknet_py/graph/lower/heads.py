@@ -115,7 +115,9 @@ def _classes(section: Section, context: Context, default: int = 20) -> int:
 def _anchors(section: Section) -> list[tuple[float, float]]:
     count = section.integer("num", 1, 1, limits.ANCHORS)
     sides = section.numbers("anchors")
-    if 0 < len(sides) < 2 * count:
+    if not sides:
+        section.doubts.add("has no anchors, so each is 0.5 by 0.5, as in Darknet")
+    elif len(sides) < 2 * count:
         section.doubts.add(f"num={count} needs {2 * count} numbers in anchors, not {len(sides)}; the rest are 0.5")
     sides = (sides + [0.5] * 2 * count)[: 2 * count]
     return list(zip(sides[::2], sides[1::2], strict=True))

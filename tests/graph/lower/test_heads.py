@@ -57,12 +57,16 @@ def test_new_coords_applies_no_sigmoid(decode, normal):
 
 def test_thresholds_are_strict_and_apply_to_objectness_and_to_scores(decode):
     x = np.array([[0, 0, 1, 1, 0.25, 1, 1], [0, 0, 1, 1, 0.5, 0.5, 1]]).reshape(14, 1, 1)
-    assert decode("[yolo] classes=2 num=2 new_coords=1", x, threshold=0.25)[:, 4:].tolist() == [[0.5, 0, 0.5]]
+    assert decode("[yolo] classes=2 num=2 anchors=1,2,3,4 new_coords=1", x, threshold=0.25)[:, 4:].tolist() == [
+        [0.5, 0, 0.5]
+    ]
 
 
 def test_a_route_from_yolo_sees_activated_values(check, normal):
     x = normal(6, 2, 2)
-    check("[yolo] classes=1 [route] layers=0", x, np.concatenate([logistic(x[:2]), x[2:4], logistic(x[4:])]))
+    check(
+        "[yolo] classes=1 anchors=1,2 [route] layers=0", x, np.concatenate([logistic(x[:2]), x[2:4], logistic(x[4:])])
+    )
 
 
 @pytest.mark.parametrize(("point", "shift"), [("center", 0), ("left_top", 0.5), ("right_bottom", -0.5)])
@@ -91,7 +95,7 @@ def test_region(decode, normal, softmax):
 def test_a_word_tree_gives_one_class(decode, tmp_path, hierarchy_threshold, winner, score):
     (tmp_path / "words.tree").write_text("animal -1\nplant -1\ndog 0\ncat 0\npug 2\ncollie 2\n")
     x = np.log([1, 1, 1, 1, 1, 0.9, 0.1, 0.7, 0.3, 0.6, 0.4]).reshape(11, 1, 1)
-    (row,) = decode("[region] classes=6 tree=words.tree", x, hierarchy_threshold=hierarchy_threshold)
+    (row,) = decode("[region] classes=6 anchors=0.5,0.5 tree=words.tree", x, hierarchy_threshold=hierarchy_threshold)
     assert_close(row[5:], np.eye(6)[winner] * score)
 
 
@@ -110,4 +114,4 @@ def test_detection_has_classes_then_confidences_then_boxes(decode, normal):
     ("options", "beta"), [("", None), ("nms_kind=greedynms beta_nms=1", 0.6), ("nms_kind=diounms beta_nms=0.9", 0.9)]
 )
 def test_greedynms_is_diou_with_a_fixed_exponent(load, options, beta):
-    assert load(f"[yolo] classes=1 {options}", np.zeros((6, 1, 1))).model.heads[0].nms_beta == beta
+    assert load(f"[yolo] classes=1 anchors=1,2 {options}", np.zeros((6, 1, 1))).model.heads[0].nms_beta == beta
