@@ -22,6 +22,7 @@ def _onnx_path(context: click.Context, parameter: click.Parameter, path: Path | 
 @click.option("--decode", is_flag=True, help="End in one table of boxes and scores, not in the heads' raw values.")
 @click.option("--expand-mish", is_flag=True, help="Write mish as a formula: quicker in ONNX Runtime, 32-bit only.")
 @click.option(
+    "-o",
     "--output",
     type=click.Path(dir_okay=False, path_type=Path),
     callback=_onnx_path,

@@ -6,16 +6,18 @@ from darknet_py.zoo.catalogue import published_models
 from darknet_py.zoo.folders import SHIPPED_WEIGHTS, downloads_dir, stored
 from darknet_py.zoo.lookup import fetch_model
 
+SAMPLE = SHIPPED_WEIGHTS / "digits.weights"
+
 
 @click.command()
 @click.argument("names", nargs=-1, metavar="[NAME]...")
 def models(names: tuple[str, ...]) -> None:
     """List the models that --cfg knows by name, or download the named ones and print where their weights are."""
-    published = published_models()
-    if unknown := [name for name in names if name not in published]:
+    published, names = published_models(), tuple(name.removesuffix(".cfg") for name in names)
+    if unknown := [name for name in names if name not in (SAMPLE.stem, *published)]:
         raise click.UsageError(f"no published model is named '{unknown[0]}'. Choose from: {', '.join(published)}")
     for name in names:
-        click.echo(fetch_model(published[name]))
+        click.echo(fetch_model(published[name]) if name in published else SAMPLE)
     if not names:
         click.echo("\n".join("{:<16} {:>9}  {:<9} {}".format(*row) for row in _rows()))
         click.echo(f"Downloads are kept in {downloads_dir()}", err=True)
@@ -23,7 +25,7 @@ def models(names: tuple[str, ...]) -> None:
 
 def _rows() -> Iterator[tuple[str, str, str, str]]:
     yield "model", "size", "classes", "weights"
-    yield "digits", _megabytes((SHIPPED_WEIGHTS / "digits.weights").stat().st_size), "digits", "shipped"
+    yield SAMPLE.stem, _megabytes(SAMPLE.stat().st_size), "digits", "shipped"
     for model in published_models().values():
         state = "cached" if stored(model.weights.name) else "-"
         yield model.name, _megabytes(4 * model.parameters), model.names.partition(".")[0], state

@@ -20,6 +20,7 @@ def test_export_writes_the_named_model_at_the_size_asked_for(tmp_path, monkeypat
 def test_export_does_not_write_over_other_kinds_of_file(tmp_path):
     weights = tmp_path / "mine.weights"
     weights.write_text("precious")
-    result = CliRunner().invoke(main, ["export", "--cfg", "digits", "--output", str(weights)])
+    result = CliRunner().invoke(main, ["export", "--cfg", "digits", "-o", str(weights)])
     assert result.exit_code == 2
+    assert "must end in .onnx" in result.stderr
     assert weights.read_text() == "precious"

@@ -14,3 +14,8 @@ def test_an_unknown_name_is_answered_with_the_known_ones():
     result = CliRunner().invoke(main, ["models", "yolov5"])
     assert result.exit_code == 2
     assert "yolov4-tiny" in result.stderr
+
+
+def test_the_sample_can_be_asked_for_as_the_others_are():
+    result = CliRunner().invoke(main, ["models", "digits", "digits.cfg"])
+    assert [line.endswith("digits.weights") for line in result.stdout.splitlines()] == [True, True]
