@@ -3,9 +3,9 @@
 import math
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from threading import Thread
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -30,12 +30,21 @@ def fill_in_parallel(fill: Callable[[T], None], parts: Sequence[T], size: int) -
     """Call `fill` on each part of an array of `size` bytes. Each thread takes a run of neighbouring parts."""
     threads = min(MOST_COPYING_THREADS, len(parts), size // BYTES_PER_THREAD)
     threads = min(threads, usable_cores()) if threads > 1 else 1
+    errors: list[Exception] = []
 
     def fill_run(number: int) -> None:
-        for part in parts[number * len(parts) // threads : (number + 1) * len(parts) // threads]:
-            fill(part)
+        try:
+            for part in parts[number * len(parts) // threads : (number + 1) * len(parts) // threads]:
+                fill(part)
+        except Exception as error:
+            errors.append(error)
 
-    with ThreadPoolExecutor(threads) as pool:
-        others = pool.map(fill_run, range(1, threads))
-        fill_run(0)
-        list(others)
+    # Not a ThreadPoolExecutor, which refuses work once the main thread has ended, as in many camera scripts it has.
+    others = [Thread(target=fill_run, args=(number,)) for number in range(1, threads)]
+    for thread in others:
+        thread.start()
+    fill_run(0)
+    for thread in others:
+        thread.join()
+    if errors:
+        raise errors[0]
