@@ -9,6 +9,7 @@ from threading import Thread
 from typing import TypeVar
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 CPU_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))  # cgroups 2 and 1
 BYTES_PER_THREAD = 1 << 20  # less than this is not worth starting a thread for
@@ -26,25 +27,34 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     return cores
 
 
-def fill_in_parallel(fill: Callable[[T], None], parts: Sequence[T], size: int) -> None:
-    """Call `fill` on each part of an array of `size` bytes. Each thread takes a run of neighbouring parts."""
-    threads = min(MOST_COPYING_THREADS, len(parts), size // BYTES_PER_THREAD)
-    threads = min(threads, usable_cores()) if threads > 1 else 1
+def map_in_threads(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
+    """Each thread, this one included, takes a run of neighbouring items.
+
+    A ThreadPoolExecutor would refuse the work once the main thread has ended, as in many camera scripts it has.
+    """
+    runs: list[list[R]] = [[] for _ in range(max(1, min(threads, len(items))))]
     errors: list[Exception] = []
 
-    def fill_run(number: int) -> None:
+    def work(number: int) -> None:
         try:
-            for part in parts[number * len(parts) // threads : (number + 1) * len(parts) // threads]:
-                fill(part)
+            runs[number] += map(
+                function, items[number * len(items) // len(runs) : (number + 1) * len(items) // len(runs)]
+            )
         except Exception as error:
             errors.append(error)
 
-    # Not a ThreadPoolExecutor, which refuses work once the main thread has ended, as in many camera scripts it has.
-    others = [Thread(target=fill_run, args=(number,)) for number in range(1, threads)]
+    others = [Thread(target=work, args=(number,)) for number in range(1, len(runs))]
     for thread in others:
         thread.start()
-    fill_run(0)
+    work(0)
     for thread in others:
         thread.join()
     if errors:
         raise errors[0]
+    return [result for run in runs for result in run]
+
+
+def fill_in_parallel(fill: Callable[[T], None], parts: Sequence[T], size: int) -> None:
+    """Call `fill` on each part of an array of `size` bytes, on as many threads as that is worth."""
+    threads = min(MOST_COPYING_THREADS, size // BYTES_PER_THREAD)
+    map_in_threads(fill, parts, min(threads, usable_cores()) if threads > 1 else 1)

@@ -58,7 +58,7 @@ class Plan:
         slots: list[_Slot] = []
         for buffer, needed in sizes.items():
             free = [slot for slot in slots if slot.tenants[-1].last_step < buffer.first_step]
-            if not free:
+            if not (free and needed):
                 slots.append(_Slot(needed, [buffer]))
                 continue
             slot = min(free, key=lambda slot: (max(0, needed - slot.size), -slot.tenants[-1].last_step))

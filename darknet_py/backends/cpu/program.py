@@ -61,7 +61,8 @@ class CpuProgram:
     def time_steps(self, feed: Feed) -> list[float]:
         """The seconds that each step takes in one run."""
         times: list[float] = []
-        self._run_one(feed, lambda: times.append(time.perf_counter()))
+        # No Python code runs in this callback, so Ctrl-C cannot be raised, and lost, inside it.
+        self._run_one(feed, map(times.append, iter(time.perf_counter, None)).__next__)
         return np.diff(times).tolist()
 
     def _run_one(self, feed: Feed, tick: Callable[[], None] | None = None) -> Results:

@@ -69,7 +69,9 @@ class StepMaker:
 
     def _convolution(self, node: Node, op: ops.Convolution, output: Layout, inputs: tuple[Layout, ...]) -> Step:
         merged = groups_to_merge(op.filters.count, op.groups)
-        filters = self._shared(op.filters, lambda: merge_groups(op.filters, op.groups)) if merged > 1 else op.filters
+        filters = op.filters
+        if merged > 1:
+            filters = self._shared((op.filters, op.groups), lambda: merge_groups(op.filters, op.groups))
         group_filters = filters.count // op.groups * merged
         problem = Problem(output.shape, op.window, filters.shape[1], group_filters, _is_pointwise(node, op))
         tiling = choose_tiling(problem, self.target, self.threads, self.half)

@@ -1,9 +1,7 @@
 """What the programs of one back end share on the card: kernels and weights."""
 
 import hashlib
-import os
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,6 +13,7 @@ from numpy.typing import NDArray
 from darknet_py.backends.cuda.driver import NVRTC_OPTIONS, Card, Memory, Module, Stream
 from darknet_py.backends.cuda.weights import Packing, pack
 from darknet_py.cache import cache_dir
+from darknet_py.cores import map_in_threads, usable_cores
 from darknet_py.errors import OutputError
 from darknet_py.files import replacing
 from darknet_py.graph.filters import Filters
@@ -54,9 +53,9 @@ class Store:
     def modules(self, sources: Iterable[str]) -> dict[str, Module]:
         """NVRTC lets go of the GIL, so those that are new are compiled side by side."""
         new = [source for source in dict.fromkeys(sources) if source not in self._modules]
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
-            for source, binary in zip(new, pool.map(lambda source: compiled(self.card, source), new), strict=True):
-                self._modules[source] = Module(self.card, binary)
+        binaries = map_in_threads(lambda source: compiled(self.card, source), new, min(usable_cores(), 16))
+        for source, binary in zip(new, binaries, strict=True):
+            self._modules[source] = Module(self.card, binary)
         return self._modules
 
     def weights(self, filters: Filters, packing: Packing) -> Memory:

@@ -22,7 +22,7 @@ from tests.networks import cfg_text, random_input, relative_error, write_network
 
 def any_tiling(rng, kind, int16):
     def choose(problem, target, threads, half):
-        options = [t for t in algorithms(problem, target, half) if t.int16 == (int16 and half)]
+        options = [t for t in algorithms(problem, half) if t.int16 == (int16 and half)]
         t = rng.choice([t for t in options if isinstance(t, kind)] or options)
         rows, width = rng.choice([shape for shape in tile_shapes(target, t.int16) if shape[0] <= t.run])
         t = replace(t, tile_rows=rows, panel_width=width)
@@ -66,6 +66,16 @@ def test_a_short_last_group_stores_nothing_past_its_end(target, tmp_path):
     reference = Network.load(*write_network(tmp_path, "[conv] filters=9 [conv] filters=18 groups=9"), device="numpy")
     x = random_input(reference)
     assert relative_error(reference.moved("cpu").forward(x)[0], reference.forward(x)[0]) < 1e-5
+
+
+@pytest.mark.parametrize("precision", ["fp32", "half"])
+@pytest.mark.parametrize("filters", [16, 64])
+def test_layers_may_share_filters_but_not_their_groups(filters, precision, tmp_path):
+    conv = f"[conv] filters={filters} size=3 pad=1 activation=leaky"
+    files = write_network(tmp_path, f"{conv} groups=2 {conv} groups=4 share_index=0", channels=filters // 2)
+    reference = Network.load(*files, device="numpy")
+    x = random_input(reference)
+    assert relative_error(reference.moved("cpu", precision).forward(x)[0], reference.forward(x)[0]) < 2e-3
 
 
 @pytest.mark.parametrize("kind", [Direct, Winograd])

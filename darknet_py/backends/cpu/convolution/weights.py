@@ -40,7 +40,7 @@ class Packed:
 
 def packed_form(t: Tiling) -> Hashable:
     """Tilings that are equal in this can share their packed weights."""
-    return (t.down, t.across) if isinstance(t, Winograd) else None, t.int16, t.panel_width
+    return (t.down, t.across) if isinstance(t, Winograd) else None, t.problem.filters, t.int16, t.panel_width
 
 
 def pack(filters: Filters, t: Tiling) -> Packed:

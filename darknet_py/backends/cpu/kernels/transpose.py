@@ -47,7 +47,7 @@ class TransposeKernel(Kernel):
     def write(self, k: Builder, call: Call) -> None:
         (rows, columns, source_stride, output_stride), lanes = self.matrix, self.target.lanes
         down, across, height = math.ceil(rows / lanes), math.ceil(columns / lanes), min(rows, lanes)
-        # Tasks share the longer axis, which is the pixels', so that each core keeps to its band of the image.
+        # Tasks share the longer axis. On a large map that is the pixels', so each core keeps to its band of them.
         for band in k.loop(*share(call.task, self.tasks, max(down, across))):
             for other in k.loop(0, min(down, across)):
                 row, column = (band, other) if down > across else (other, band)
