@@ -16,6 +16,7 @@ from darknet_py.backends.cpu.target import Target
 MOST_TILE_ROWS, CACHE_WAYS = 14, 8
 MOST_PACKED_BYTES = 10 << 20  # of one layer's transformed float filters; a larger layer transforms them as it runs
 MOST_INT16_POINTS = 5  # larger patches magnify rounding errors too much
+FEWEST_INT16_CHANNELS = 8  # rounding the picture itself would double the error of the scores, to save 1% of the time
 CHUNK_FLOATS = 1024  # of each position's filters, transformed at a time
 CACHE_BYTES_PER_LANE = 50 << 10  # what a block may fill of a core's own cache; wider vectors come with larger caches
 SHARED_CACHE_BYTES = 4 << 20
@@ -27,7 +28,7 @@ def choose_tiling(problem: Problem, target: Target, threads: int, half: bool) ->
 
 
 def candidates(problem: Problem, target: Target, threads: int, half: bool) -> Iterator[Tiling]:
-    for algorithm in algorithms(problem, half):
+    for algorithm in algorithms(problem, half and problem.channels >= FEWEST_INT16_CHANNELS):
         # Unskewed rows that lie a power of two apart compete for the same few places in the cache.
         most_rows = CACHE_WAYS if isinstance(algorithm, Direct) and problem.channels % 256 == 0 else MOST_TILE_ROWS
         rows, width = _best_tile(algorithm.run, most_rows, problem.filters, target, algorithm.int16)
