@@ -2,7 +2,6 @@
 
 import os
 import struct
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +21,7 @@ class WeightsFile:
     """An open weights file. Positions and counts are in floats, from the end of the header."""
 
     def __init__(self, path: PathLike) -> None:
-        self.path, self._lock = Path(path), threading.Lock()
+        self.path = Path(path)
         try:
             self._file = self.path.open("rb", buffering=0)
         except OSError as error:
@@ -56,9 +55,8 @@ class WeightsFile:
         return recognise(self._start, NOT_WEIGHTS)
 
     def read(self, position: int, count: int) -> NDArray[np.float32]:
-        with self._lock:
-            self._file.seek(self.header_size + 4 * position)
-            values = np.fromfile(self._file, "<f4", count)
+        self._file.seek(self.header_size + 4 * position)
+        values = np.fromfile(self._file, "<f4", count)
         if len(values) < count:
             raise self.error("became shorter while it was being read")
         if not -LARGEST_VALUE < values.min() <= values.max() < LARGEST_VALUE:

@@ -10,8 +10,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from darknet_py.cores import fill_in_parallel
-
 Floats: TypeAlias = NDArray[np.float32]
 FilterShape: TypeAlias = tuple[int, int, int, int]  # filters, channels per group, height, width
 
@@ -54,15 +52,12 @@ class Filters:
         count, channels, height, width = shape
         blocks = aligned_empty((math.ceil(count / BLOCK), height, width, channels, BLOCK))
         step = max(1, _VALUES_AT_ONCE // blocks[0].size) * BLOCK
-
-        def fill(start: int) -> None:
+        for start in range(0, count, step):
             some = fetch(start, min(start + step, count)).reshape(-1, channels, height, width)
             if missing := -len(some) % BLOCK:
                 some = np.concatenate([some, np.zeros((missing, channels, height, width), np.float32)])
             some = some.reshape(-1, BLOCK, channels, height, width)
             blocks[start // BLOCK :][: len(some)] = some.transpose(0, 3, 4, 2, 1)
-
-        fill_in_parallel(fill, range(0, count, step), blocks.nbytes)
         return Filters(count, blocks)
 
     @staticmethod

@@ -9,7 +9,6 @@ import numpy as np
 from darknet_py.backends.cpu.convolution.rounding import FILTER_NORM, ROW_NORM
 from darknet_py.backends.cpu.convolution.schemes import filter_matrix
 from darknet_py.backends.cpu.convolution.tiling import Tiling, Winograd
-from darknet_py.cores import fill_in_parallel
 from darknet_py.graph.filters import BLOCK, Filters, Floats, aligned_empty
 
 
@@ -47,15 +46,12 @@ def pack(filters: Filters, t: Tiling) -> Packed:
     panels, sums = t.problem.groups * t.panels, t.parts if isinstance(t, Winograd) else 1
     words = aligned_empty((panels, t.parts, t.words, t.panel_width))
     scales = aligned_empty((panels, sums, t.panel_width))
-
-    def fill(index: int) -> None:
+    for index in range(panels):
         first = index // t.panels * t.problem.filters + index % t.panels * t.panel_width
         floats = np.empty((t.parts, t.depth, t.panel_width), np.float32) if t.int16 else words[index]
         _copy_panel(filters, t, first, floats)
         if t.int16:
             scales[index] = _round(floats, sums, words[index])
-
-    fill_in_parallel(fill, range(panels), words.nbytes)
     return Packed(words, scales)
 
 
