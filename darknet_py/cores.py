@@ -12,8 +12,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 CPU_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))  # cgroups 2 and 1
-BYTES_PER_THREAD = 1 << 20  # less than this is not worth starting a thread for
-MOST_COPYING_THREADS = 4  # more would only wait for memory and the GIL
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
@@ -52,9 +50,3 @@ def map_in_threads(function: Callable[[T], R], items: Sequence[T], threads: int)
     if errors:
         raise errors[0]
     return [result for run in runs for result in run]
-
-
-def fill_in_parallel(fill: Callable[[T], None], parts: Sequence[T], size: int) -> None:
-    """Call `fill` on each part of an array of `size` bytes, on as many threads as that is worth."""
-    threads = min(MOST_COPYING_THREADS, size // BYTES_PER_THREAD)
-    map_in_threads(fill, parts, min(threads, usable_cores()) if threads > 1 else 1)
