@@ -26,22 +26,23 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 
 
 def map_in_threads(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
-    """Each thread, this one included, takes a run of neighbouring items.
+    """`map`, on so many threads with this one.
 
     A ThreadPoolExecutor would refuse the work once the main thread has ended, as in many camera scripts it has.
     """
-    runs: list[list[R]] = [[] for _ in range(max(1, min(threads, len(items))))]
-    errors: list[Exception] = []
+    threads = max(1, min(threads, len(items)))
+    results: dict[int, R] = {}
+    errors: list[BaseException] = []
 
-    def work(number: int) -> None:
+    def work(first: int) -> None:
         try:
-            runs[number] += map(
-                function, items[number * len(items) // len(runs) : (number + 1) * len(items) // len(runs)]
-            )
-        except Exception as error:
+            for index in range(first, len(items), threads):
+                if not errors:
+                    results[index] = function(items[index])
+        except BaseException as error:  # Ctrl-C too stops the others
             errors.append(error)
 
-    others = [Thread(target=work, args=(number,)) for number in range(1, len(runs))]
+    others = [Thread(target=work, args=(first,)) for first in range(1, threads)]
     for thread in others:
         thread.start()
     work(0)
@@ -49,4 +50,4 @@ def map_in_threads(function: Callable[[T], R], items: Sequence[T], threads: int)
         thread.join()
     if errors:
         raise errors[0]
-    return [result for run in runs for result in run]
+    return [results[index] for index in range(len(items))]

@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import time
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -12,6 +14,7 @@ import llvmlite.binding as llvm
 
 from darknet_py.backends.cpu.target import Target
 from darknet_py.cache import cache_dir
+from darknet_py.cores import map_in_threads
 from darknet_py.errors import DeviceError, OutputError
 from darknet_py.files import replacing
 from darknet_py.locks import held_across_forks
@@ -29,14 +32,22 @@ _addresses: dict[str, int] = {}
 
 
 def address_of(kernel: Compilable) -> int:
-    name = "k" + hashlib.sha256(f"{_code_version()} {kernel!r}".encode()).hexdigest()[:40]
+    return addresses_of([kernel])[0]
+
+
+def addresses_of(kernels: Sequence[Compilable]) -> list[int]:
+    names = ["k" + hashlib.sha256(f"{_code_version()} {kernel!r}".encode()).hexdigest()[:40] for kernel in kernels]
+    new = {name: kernel for name, kernel in zip(names, kernels, strict=True) if name not in _addresses}
+    # One thread can write a kernel while LLVM compiles the other's.
+    codes = map_in_threads(lambda name: _cached_object(new[name], name), list(new), threads=2)
     with _lock:
-        if name not in _addresses:
-            engine = _engine(kernel.target)
-            engine.add_object_file(llvm.ObjectFileRef.from_data(_cached_object(kernel, name)))
-            engine.finalize_object()
-            _addresses[name] = engine.get_function_address(name)
-        return _addresses[name]
+        for (name, kernel), code in zip(new.items(), codes, strict=True):
+            if name not in _addresses:
+                engine = _engine(kernel.target)
+                engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+                engine.finalize_object()
+                _addresses[name] = engine.get_function_address(name)
+        return [_addresses[name] for name in names]
 
 
 def _cached_object(kernel: Compilable, name: str) -> bytes:
@@ -46,7 +57,10 @@ def _cached_object(kernel: Compilable, name: str) -> bytes:
         stored = path.read_bytes()
         if stored[:32] == _checksum(name, stored[32:]):
             return stored[32:]
-    code: bytes = _machine(kernel.target).emit_object(optimised(kernel, name))
+    time.sleep(0.005)  # the other thread's first calls into LLVM are short, and each would wait for the GIL
+    source = kernel.source(name)
+    with _lock, _optimised(source, kernel.target) as module:
+        code: bytes = _machine(kernel.target).emit_object(module)
     with suppress(OutputError), replacing(path) as draft:
         draft.write_bytes(_checksum(name, code) + code)
     return code
@@ -56,9 +70,8 @@ def _checksum(name: str, code: bytes) -> bytes:
     return hashlib.sha256(name.encode() + code).digest()
 
 
-def optimised(kernel: Compilable, name: str) -> llvm.ModuleRef:
-    machine = _machine(kernel.target)
-    module = llvm.parse_assembly(kernel.source(name))
+def _optimised(source: str, target: Target) -> llvm.ModuleRef:
+    machine, module = _machine(target), llvm.parse_assembly(source)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_unrolling = options.loop_vectorization = options.loop_interleaving = False  # kernels do their own
@@ -71,7 +84,7 @@ def optimised(kernel: Compilable, name: str) -> llvm.ModuleRef:
 def assembly(kernel: Compilable) -> str:
     """The kernel's instructions, for any target."""
     with _lock:
-        return _machine(kernel.target).emit_assembly(optimised(kernel, "kernel"))
+        return _machine(kernel.target).emit_assembly(_optimised(kernel.source("kernel"), kernel.target))
 
 
 @cache

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from darknet_py.backends import Feed, Results
-from darknet_py.backends.cpu.compiler import address_of
+from darknet_py.backends.cpu.compiler import addresses_of
 from darknet_py.backends.cpu.kernels import whole_lines
 from darknet_py.backends.cpu.kernels.scheduler import COUNTER_SPACING, Scheduler
 from darknet_py.backends.cpu.steps import StepMaker
@@ -36,8 +36,8 @@ class CpuProgram:
             and not (buffer.given or isinstance(node.op, Select | Suppress))
         }
         self.steps = [maker.make(n, self.layout(n), tuple(map(self.layout, n.inputs))) for n in self.plan.steps]
-        self.addresses = [address_of(step.kernel) for step in self.steps]
-        self.scheduler = SchedulerCall(address_of(Scheduler(maker.target)))
+        scheduler, *self.addresses = addresses_of([Scheduler(maker.target), *(step.kernel for step in self.steps)])
+        self.scheduler = SchedulerCall(scheduler)
         self.offsets, self.arena_size = self.plan.offsets(self._arena_floats)
         self.scratch_size = max((step.kernel.scratch_size for step in self.steps), default=0)
         self._idle: list[Workspace] = []

@@ -23,7 +23,7 @@ AVX512 = describe("x86_64-unknown-linux-gnu", "znver4", {"avx512f", "avx512bw", 
 
 def kernels_for(target, graph, monkeypatch, half=False):
     """Plan the graph for another processor, without loading its code."""
-    monkeypatch.setattr("darknet_py.backends.cpu.program.address_of", lambda kernel: 1)
+    monkeypatch.setattr("darknet_py.backends.cpu.program.addresses_of", lambda kernels: [1] * len(kernels))
     return [step.kernel for step in CpuProgram(optimise(graph), StepMaker(target, 2, half)).steps]
 
 
