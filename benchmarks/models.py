@@ -12,7 +12,7 @@ from darknet_py.graph.lower import lower
 from tests.networks import RandomParameters
 
 
-def write_model(spec, folder):
+def write_model(spec, folder, find_nothing=False):
     """Write net.cfg and net.weights for `CFG`, `CFG:SIDE` or `CFG:WIDTHxHEIGHT`, and return their paths."""
     name, width, height = re.fullmatch(r"(.*?)(?::(\d+)(?:x(\d+))?)?", spec).groups()
     source, cfg, weights = zoo.find_cfg(name), folder / "net.cfg", folder / "net.weights"
@@ -26,7 +26,7 @@ def write_model(spec, folder):
         parameters = RandomParameters()
         model = lower(read_cfg(cfg), parameters=parameters)
         values = np.concatenate([array.ravel() for array in parameters.taken])
-        for head in model.heads:  # low biases before it, or every cell would report objects
+        for head in model.heads if find_nothing else ():  # without low biases, every cell would report objects
             start = sum(layer.parameter_count for layer in model.layers[: head.layer - 1])
             values[start : start + head.source.shape.channels] -= 8
         weights.write_bytes(HEADER + values.tobytes())

@@ -39,7 +39,7 @@ def run(command, folder, cache):
 
 
 def commands(spec, folder, args):
-    cfg, weights = write_model(spec, folder)
+    cfg, weights = write_model(spec, folder, find_nothing=True)
     detector = Detector(cfg, device="numpy")
     (folder / "net.names").write_text("\n".join(detector.names) + "\n")
     (folder / "net.data").write_text(f"classes = {len(detector.names)}\nnames = net.names\n")
