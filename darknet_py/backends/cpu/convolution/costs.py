@@ -14,6 +14,7 @@ from darknet_py.backends.cpu.convolution.tiling import Direct, Problem, Tiling, 
 from darknet_py.backends.cpu.target import Target
 
 MOST_TILE_ROWS, CACHE_WAYS = 14, 8
+SHORT_LOOP = 32  # turns
 MOST_PACKED_BYTES = 10 << 20  # of one layer's transformed float filters; a larger layer transforms them as it runs
 MOST_INT16_POINTS = 5  # larger patches magnify rounding errors too much
 FEWEST_INT16_CHANNELS = 8  # rounding the picture itself would double the error of the scores, to save 1% of the time
@@ -29,9 +30,9 @@ def choose_tiling(problem: Problem, target: Target, threads: int, half: bool) ->
 
 def candidates(problem: Problem, target: Target, threads: int, half: bool) -> Iterator[Tiling]:
     for algorithm in algorithms(problem, half and problem.channels >= FEWEST_INT16_CHANNELS):
-        # Unskewed rows that lie a power of two apart compete for the same few places in the cache.
-        most_rows = CACHE_WAYS if isinstance(algorithm, Direct) and problem.channels % 256 == 0 else MOST_TILE_ROWS
-        rows, width = _best_tile(algorithm.run, most_rows, problem.filters, target, algorithm.int16)
+        rows, width = _best_tile(
+            algorithm.run, problem.filters, *_tile_limits(algorithm, target), target, algorithm.int16
+        )
         tiled = replace(algorithm, tile_rows=rows, panel_width=width)
         if isinstance(tiled, Winograd) and tiled.chunk:
             tiled = replace(tiled, chunk=math.ceil(tiled.depth / math.ceil(tiled.depth * width / CHUNK_FLOATS)))
@@ -64,10 +65,23 @@ def tile_shapes(target: Target, int16: bool) -> list[tuple[int, int]]:
     ]
 
 
+def _tile_limits(t: Tiling, target: Target) -> tuple[int, int]:
+    """The most rows, and the most sums."""
+    # Unskewed rows that lie a power of two apart compete for the same few places in the cache.
+    rows = CACHE_WAYS if isinstance(t, Direct) and t.problem.channels % 256 == 0 else MOST_TILE_ROWS
+    # After a short loop, a small tile's stores can overlap the next tile's arithmetic.
+    turns = t.words * (t.parts if isinstance(t, Direct) else 1)
+    return rows, target.registers // 2 if turns <= SHORT_LOOP else target.registers
+
+
 @lru_cache(maxsize=4096)
-def _best_tile(run: int, most_rows: int, filters: int, target: Target, int16: bool) -> tuple[int, int]:
+def _best_tile(run: int, filters: int, most_rows: int, most_sums: int, target: Target, int16: bool) -> tuple[int, int]:
     return min(
-        (shape for shape in tile_shapes(target, int16) if shape[0] <= min(run, most_rows)),
+        (
+            s
+            for s in tile_shapes(target, int16)
+            if s[0] <= min(run, most_rows) and math.prod(s) <= most_sums * target.lanes
+        ),
         key=lambda s: math.ceil(run / s[0]) * math.ceil(filters / s[1]) * _turn_cycles(s[0], s[1] // target.lanes),
     )
 
