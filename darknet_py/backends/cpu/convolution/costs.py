@@ -134,7 +134,7 @@ def cost(t: Tiling, target: Target, threads: int) -> float:
         gathering = gathering * min(threads / t.blocks, t.panels) + problem.output.pixels * problem.filters
     busy = problem.groups * (multiplying + gathering + work.finishing + spilling + streaming)
     idle_tasks = max(threads - t.tasks, (threads - 1) / 2)
-    return busy * (1 + idle_tasks / t.tasks) + 300 * t.tasks
+    return busy * (1 + idle_tasks / t.tasks) + 600 * t.tasks
 
 
 def _direct_work(t: Direct, lanes: int) -> _Work:

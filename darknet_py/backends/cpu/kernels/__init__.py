@@ -15,7 +15,7 @@ from darknet_py.backends.cpu.builder import BYTE, FLOAT, INT, POINTER, Builder, 
 from darknet_py.backends.cpu.target import Target
 from darknet_py.backends.cpu.tensors import Layout, Tensor
 
-TASK_CYCLES = 6000  # enough work to dwarf the cost of taking a task
+TASK_CYCLES = 30_000  # enough work to dwarf the cost of taking a task
 
 
 @dataclass(frozen=True)
