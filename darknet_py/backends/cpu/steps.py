@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from darknet_py.backends.cpu.convolution.costs import choose_tiling
+from darknet_py.backends.cpu.convolution.choice import choose_tiling
 from darknet_py.backends.cpu.convolution.direct import DirectKernel
 from darknet_py.backends.cpu.convolution.tiling import Direct, Problem, Winograd
 from darknet_py.backends.cpu.convolution.weights import groups_to_merge, merge_groups, pack, packed_form

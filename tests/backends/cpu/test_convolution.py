@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from darknet_py import Network
 from darknet_py.backends.cpu import steps
-from darknet_py.backends.cpu.convolution.costs import algorithms, choose_tiling, tile_shapes
+from darknet_py.backends.cpu.convolution.choice import algorithms, choose_tiling, tile_shapes
 from darknet_py.backends.cpu.convolution.schemes import POINTS, Scheme
 from darknet_py.backends.cpu.convolution.tiling import Direct, Problem, Winograd
 from darknet_py.backends.cpu.target import describe

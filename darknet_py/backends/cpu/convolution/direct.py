@@ -68,10 +68,8 @@ class _Task(Task[Direct]):
         together = self.lanes if self.across.shares_cells and self.source.layout.stride == channels < self.lanes else 1
         bulk = max(0, min(width, cells - padding)) // together * together
         for line in k.loop(0, (self.stop_unit - self.first_unit - 1) * self.down.step + self.down.size):
-            y, start = (
-                _coordinate(self.down, self.first_unit * self.down.step + line),
-                self.strip + line * cells * channels,
-            )
+            y = _coordinate(self.down, self.first_unit * self.down.step + line)
+            start = self.strip + line * cells * channels
             skipped = k.where(y.within(height), bulk, 0) if together > 1 else k.value(0)
             for x in k.loop(0, skipped, together) if together > 1 else ():
                 yield self.source.at(y, x), start + (x + padding) * channels, together * channels
