@@ -48,7 +48,7 @@ def write_ncnn(model, param_path, bin_path):
             elif section.name == "upsample":
                 stride = float(section.integer("stride", 2))
                 blob = add("Interp", [blob], f"0=1 1={stride} 2={stride}")
-            elif section.name not in ("yolo", "dropout"):
+            elif section.name not in ("yolo", "region", "dropout"):
                 raise ValueError(f"no ncnn form for [{section.name}]")
             blobs.append(blob)
     param_path.write_text(_listing(layers))
