@@ -85,6 +85,8 @@ def load_image(image: ImageLike, bgr: bool = False, take: Callable[[Any], Any] =
     if isinstance(image, Pixels):
         return image
     if isinstance(image, np.ndarray):
+        if image.shape[2:] == (3,) and image.strides[2] < 0:  # frame[:, :, ::-1] needs no copy to be read backwards
+            image, bgr = image[:, :, ::-1], not bgr
         return Pixels(_checked_array(image), bgr)
     if image is None:
         raise ImageError("the image is None, which is what cv2.imread gives for a file that it cannot read")

@@ -161,3 +161,10 @@ def test_50_megapixels_and_one_pixel(sample_photo):
     np.testing.assert_allclose(np.sort(large.xyxy / [8, 7, 8, 7], 0), np.sort(small.xyxy, 0), atol=3)
     tiny, flat = (detector.candidates(np.full((side, side, 3), 90, np.uint8), 0).table for side in (1, 50))
     np.testing.assert_allclose(tiny, flat, atol=1e-6)
+
+
+def test_a_view_with_reversed_channels_is_not_copied():
+    frame = np.ascontiguousarray(RGB[:, :, ::-1])
+    pixels = load_image(frame[:, :, ::-1])
+    assert np.shares_memory(pixels.array, frame)
+    np.testing.assert_array_equal(pixels.to_pil(), RGB)
