@@ -13,6 +13,7 @@ from darknet_py.detector import Detector
 from darknet_py.pipeline import Cluster, Job, Outputs, Search
 from darknet_py.pipeline.outputs import DEFAULT_FOLDER, results_and_annotated
 from darknet_py.pipeline.records import FORMATS
+from darknet_py.signals import stopping_signals
 
 INTERRUPTED = 130  # the exit code that shells give for Ctrl-C
 
@@ -113,7 +114,7 @@ def _stopping_gently() -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
         raise KeyboardInterrupt
 
-    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    before = {number: signal.getsignal(number) for number in stopping_signals()}
     for number in before:
         signal.signal(number, interrupt)
     try:

@@ -1,14 +1,18 @@
 """Matching a weights file to a cfg, and saying why when it does not match."""
 
+import warnings
 from contextlib import closing
 from itertools import accumulate
 
+from darknet_py.errors import DarknetWarning
 from darknet_py.files import PathLike
 from darknet_py.formats.cfg import Cfg
 from darknet_py.formats.weights import WeightsFile
 from darknet_py.graph.lower import lower
 from darknet_py.graph.model import Model
 from darknet_py.graph.parameters import LoadedParameters, Parameters
+
+SUSPICIOUS_ZEROS = 1024  # floats: one block of a file system
 
 
 def load_model(outline: Model, path: PathLike, allow_extra_weights: bool = False) -> tuple[Model, LoadedParameters]:
@@ -21,7 +25,15 @@ def load_model(outline: Model, path: PathLike, allow_extra_weights: bool = False
         parameters = LoadedParameters(file, batchnorm_has_bias)
         model = lower(cfg, size, parameters)
         parameters.detach()
+        _warn_of_zeros_at_the_end(file, model.parameter_count)
     return model, parameters
+
+
+def _warn_of_zeros_at_the_end(file: WeightsFile, count: int) -> None:
+    """Only a warning, since pruning can leave them too."""
+    if count > SUSPICIOUS_ZEROS and not file.read(count - SUSPICIOUS_ZEROS, SUSPICIOUS_ZEROS).any():
+        message = f"{file.path}: ends in zeros. Unless its last layer was pruned, a download or copy did not finish"
+        warnings.warn(message, DarknetWarning, stacklevel=4)
 
 
 def _fits_without_batchnorm_bias(file: WeightsFile, cfg: Cfg, size: tuple[int, int]) -> bool:

@@ -131,8 +131,11 @@ def test_one_picture_imports_nothing_that_it_does_not_need():
 
 
 @posix_only
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_a_recording_with_valid_outputs(number):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_signal_ends_a_recording_with_valid_outputs(name):
+    number = getattr(signal, name)
+    if name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN:
+        pytest.skip("the tests run under nohup")
     with camera() as server, start_detect(f"{server.url}/live", "-o", "live.mp4", "--format", "coco") as process:
         begun = process.stdout.readline() + process.stdout.readline(10)
         process.send_signal(number)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from darknet_py import Network
-from darknet_py.errors import CfgError, WeightsError
+from darknet_py.errors import CfgError, DarknetWarning, WeightsError
 from darknet_py.formats.weights import HEADER
 from tests.networks import cfg_text, random_input, write_network
 
@@ -82,3 +82,10 @@ def test_the_oldest_files_hold_connected_weights_transposed(tmp_path):
     cfg.write_text(cfg_text("[connected] output=2 activation=linear", size=(1, 1)))
     weights.write_bytes(struct.pack("<3fi8f", 0.001, 0.9, 0.0005, 7, 0, 0, 1, 2, 3, 4, 5, 6))
     assert load(cfg, weights).forward(np.ones((1, 3, 1, 1)))[0].ravel().tolist() == [9, 12]
+
+
+def test_zeros_at_the_end_of_the_last_layer_are_pointed_out(tmp_path):
+    cfg, weights = write_network(tmp_path, "[conv] filters=64 size=3")
+    weights.write_bytes(weights.read_bytes()[:-4096] + bytes(4096))
+    with pytest.warns(DarknetWarning, match=r"net\.weights: ends in zeros"):
+        load(cfg, weights)

@@ -12,6 +12,7 @@ from importlib import import_module
 
 from darknet_py.compat.program.call import Call
 from darknet_py.errors import DarknetError, DarknetWarning, OptionError
+from darknet_py.signals import stopping_signals
 
 COMMANDS = {
     "detect": ("photos.detect", "CFG [WEIGHTS] [IMAGE]"),
@@ -45,7 +46,8 @@ def main() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # as in C, names pass through as the bytes that they are
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     atexit.register(gc.freeze)  # spares the last collections
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a video is finished off
+    for number in stopping_signals():
+        signal.signal(number, signal.default_int_handler)  # so that a video is finished off
     try:
         status = run(sys.argv[1:])
         sys.stdout.flush()
