@@ -239,11 +239,14 @@ class Builder:
         return Value(self, result)
 
     def joined(self, vectors: Sequence[Value]) -> Value:
-        """One long vector from several of one size. LLVM splits it up again."""
-        parts = [*vectors] + [vectors[0]] * ((1 << (len(vectors) - 1).bit_length()) - len(vectors))  # a power of two
+        """One long vector from several of one size. LLVM splits it up again, and drops what is never used.
+
+        It is padded to a power of two of them: LLVM 22 can lose parts of a long vector of another length.
+        """
+        parts = [*vectors] + [vectors[0]] * ((1 << (len(vectors) - 1).bit_length()) - len(vectors))
         while len(parts) > 1:
             parts = [a.shuffled(range(2 * a.lanes), b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-        return parts[0].narrowed(len(vectors) * vectors[0].lanes)
+        return parts[0]
 
     def where(self, condition: Value, then: Number, otherwise: Number) -> Value:
         a, b = (Value(self, raw) for raw in self.alike(then, otherwise))

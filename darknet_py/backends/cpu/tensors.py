@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from darknet_py.backends.cpu import maths
 from darknet_py.backends.cpu.builder import FLOAT, INT, Builder, Index, Pointer, Value
-from darknet_py.graph.formula import C, Formula
+from darknet_py.graph.formula import TOTAL, C, Formula
 from darknet_py.graph.ops import Shape
 
 TABLE_HEADER = 16  # floats before a candidate table's rows; they start with the number of rows, as an int64
@@ -99,7 +99,7 @@ def trace_together(
     k: Builder, formula: Formula, inputs: Sequence[Tensor], lanes: int, places: Sequence[Mapping[str, Value]]
 ) -> list[Value]:
     """`trace` at several places as one long vector, so that their chains of dependent instructions overlap."""
-    if lanes < k.target.lanes:
+    if lanes < k.target.lanes or TOTAL not in formula.parts:
         return [trace(k, formula, inputs, lanes, **place) for place in places]
 
     @cache
@@ -110,8 +110,8 @@ def trace_together(
             return k.joined([trace(k, part, inputs, lanes, **place) for place in places])
         return OPS[part.op](*map(value, part.args))
 
-    whole = value(formula).spread(lanes * len(places))
-    return [whole.shuffled(range(first, first + lanes)) for first in range(0, whole.lanes, lanes)]
+    whole = value(formula)
+    return [whole.shuffled(range(index * lanes, (index + 1) * lanes)) for index in range(len(places))]
 
 
 def _slope(index: Formula) -> int | None:

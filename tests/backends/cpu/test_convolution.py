@@ -10,11 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from darknet_py import Network
+from darknet_py.backends import cpu
 from darknet_py.backends.cpu import steps
 from darknet_py.backends.cpu.convolution.choice import algorithms, choose_tiling, tile_shapes
 from darknet_py.backends.cpu.convolution.schemes import POINTS, Scheme
 from darknet_py.backends.cpu.convolution.tiling import Direct, Problem, Winograd
-from darknet_py.backends.cpu.target import describe
+from darknet_py.backends.cpu.target import describe, host_target
 from darknet_py.formats.weights import HEADER
 from darknet_py.graph.ops import Shape, Window
 from tests.networks import cfg_text, random_input, relative_error, write_network
@@ -60,6 +61,17 @@ def test_any_tiling_agrees(target, kind, precision, tmp_path):
         assert relative_error(got, reference.forward(x)[0]) < (2e-3 if precision == "half" else 2e-5), (layer, net)
 
     check()
+
+
+def test_six_vectors_through_one_epilogue(monkeypatch, tmp_path):
+    """Joined as 24 lanes and split into fours, they came out wrong with AVX."""
+    monkeypatch.setattr(cpu, "host_target", lambda: replace(host_target(), lanes=4, registers=32, dot16=None))
+    files = write_network(
+        tmp_path, "[conv] filters=255 size=3 pad=1 stride=2 activation=linear", size=(2, 4), channels=7
+    )
+    reference = Network.load(*files, device="numpy")
+    x = random_input(reference)
+    assert relative_error(reference.moved("cpu").forward(x)[0], reference.forward(x)[0]) < 1e-5
 
 
 def test_a_short_last_group_stores_nothing_past_its_end(target, tmp_path):
