@@ -4,7 +4,6 @@ import hashlib
 import os
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Protocol
@@ -13,10 +12,9 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from darknet_py.backends.cpu.target import Target
-from darknet_py.cache import cache_dir
+from darknet_py.cache import cache_dir, cached_bytes
 from darknet_py.cores import map_in_threads
-from darknet_py.errors import DeviceError, OutputError
-from darknet_py.files import replacing
+from darknet_py.errors import DeviceError
 from darknet_py.locks import held_across_forks
 
 
@@ -51,23 +49,13 @@ def addresses_of(kernels: Sequence[Compilable]) -> list[int]:
 
 
 def _cached_object(kernel: Compilable, name: str) -> bytes:
-    """A cache that is damaged or cannot be written costs only time."""
-    path = cache_dir() / "kernels" / name
-    with suppress(OSError):
-        stored = path.read_bytes()
-        if stored[:32] == _checksum(name, stored[32:]):
-            return stored[32:]
-    time.sleep(0.005)  # the other thread's first calls into LLVM are short, and each would wait for the GIL
-    source = kernel.source(name)
-    with _lock, _optimised(source, kernel.target) as module:
-        code: bytes = _machine(kernel.target).emit_object(module)
-    with suppress(OutputError), replacing(path) as draft:
-        draft.write_bytes(_checksum(name, code) + code)
-    return code
+    def compiled() -> bytes:
+        time.sleep(0.005)  # the other thread's first calls into LLVM are short, and each would wait for the GIL
+        source = kernel.source(name)
+        with _lock, _optimised(source, kernel.target) as module:
+            return _machine(kernel.target).emit_object(module)
 
-
-def _checksum(name: str, code: bytes) -> bytes:
-    return hashlib.sha256(name.encode() + code).digest()
+    return cached_bytes(cache_dir() / "kernels" / name, compiled)
 
 
 def _optimised(source: str, target: Target) -> llvm.ModuleRef:

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,13 +11,9 @@ from numpy.typing import NDArray
 
 from darknet_py.backends.cuda.driver import NVRTC_OPTIONS, Card, Memory, Module, Stream
 from darknet_py.backends.cuda.weights import Packing, pack
-from darknet_py.cache import cache_dir
+from darknet_py.cache import cache_dir, cached_bytes
 from darknet_py.cores import map_in_threads, usable_cores
-from darknet_py.errors import OutputError
-from darknet_py.files import replacing
 from darknet_py.graph.filters import Filters
-
-DIGEST_BYTES = 32
 
 
 @cache
@@ -31,14 +26,7 @@ def compiled(card: Card, source: str) -> bytes:
     """From the cache on disk, if it is there and whole."""
     recipe = card.compiler, card.target, NVRTC_OPTIONS, kernel_files(), source
     path = cache_dir() / "cuda" / f"{hashlib.sha256(repr(recipe).encode()).hexdigest()}.bin"
-    with suppress(OSError):
-        saved = path.read_bytes()
-        if hashlib.sha256(saved[DIGEST_BYTES:]).digest() == saved[:DIGEST_BYTES]:
-            return saved[DIGEST_BYTES:]
-    binary = card.compile(source, kernel_files())
-    with suppress(OutputError), replacing(path) as draft:
-        draft.write_bytes(hashlib.sha256(binary).digest() + binary)
-    return binary
+    return cached_bytes(path, lambda: card.compile(source, kernel_files()))
 
 
 class Store:
